@@ -8,7 +8,8 @@ import pytest
 
 pytestmark = pytest.mark.simulated
 
-UNSUPPORTED, INVALIDATED, UNMATCHED, UNJOINED, ISOLATION, IMPLICIT, CAPTURED_EVENT = 900, 901, *range(903, 908)
+UNSUPPORTED, INVALIDATED, MERGE, UNMATCHED, UNJOINED = range(900, 905)
+ISOLATION, IMPLICIT, CAPTURED_EVENT, WRONG_THREAD = range(905, 909)
 
 # Another library, which captures through the driver while the job calls the runtime.
 LIBRARY = """
@@ -137,3 +138,17 @@ def test_some_calls_conflict_with_a_capture_in_any_mode(simulate):
     calls = ", ".join(f"during(lambda stream: {call}, RELAXED, {flags})" for call, flags in cases)
     results = printed(simulate(), LIBRARY, f"print(json.dumps([{calls}]))")
     assert dict(zip(cases, results, strict=True)) == cases
+
+
+def test_a_capture_belongs_to_one_graph_and_one_thread(simulate):
+    job = """
+        def merge(stream):
+            runtime.cudaEventRecord(event, stream)
+            return during(lambda second: runtime.cudaStreamWaitEvent(second, event, 0))
+        def ended_elsewhere(mode):
+            stream = made(driver.cuStreamCreate, NON_BLOCKING)
+            driver.cuStreamBeginCapture_v2(stream, mode)
+            return elsewhere(lambda stream: driver.cuStreamEndCapture(stream, byref(c_void_p())))(stream)
+        print(json.dumps([during(merge), ended_elsewhere(GLOBAL), ended_elsewhere(RELAXED)]))
+    """
+    assert printed(simulate(), LIBRARY, job) == [[[MERGE, INVALIDATED], INVALIDATED], WRONG_THREAD, 0]
