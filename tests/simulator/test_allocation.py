@@ -9,10 +9,12 @@ import pytest
 pytestmark = pytest.mark.simulated
 
 GIB = 1 << 30
+# Autograd's thread can abort an interpreter that shuts down just after backward(), so jobs skip the shutdown.
+EXIT = "\nimport os; os._exit(0)"
 
 
 def printed(machine, job, **env):
-    done = machine.run(sys.executable, "-c", textwrap.dedent(job), env=env)
+    done = machine.run(sys.executable, "-uc", textwrap.dedent(job) + EXIT, env=env)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

@@ -10,6 +10,8 @@ pytestmark = pytest.mark.simulated
 
 UNSUPPORTED, INVALIDATED, MERGE, UNMATCHED, UNJOINED = range(900, 905)
 ISOLATION, IMPLICIT, CAPTURED_EVENT, WRONG_THREAD = range(905, 909)
+# Autograd's thread can abort an interpreter that shuts down just after backward(), so jobs skip the shutdown.
+EXIT = "\nimport os; os._exit(0)"
 
 # Another library, which captures through the driver while the job calls the runtime.
 LIBRARY = """
@@ -44,7 +46,7 @@ LIBRARY = """
 
 
 def printed(machine, *parts):
-    done = machine.run(sys.executable, "-c", "".join(map(textwrap.dedent, parts)))
+    done = machine.run(sys.executable, "-uc", "".join(map(textwrap.dedent, parts)) + EXIT)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
