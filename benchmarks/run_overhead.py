@@ -40,14 +40,14 @@ for _ in range(50):
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
-def in_turns(machine, commands, steps):
+def in_turns(machine, commands, steps, variables=None):
     """Each job's account of itself."""
     pipes = [machine.folder / f"turn{number}" for number in range(len(commands))]
     for pipe in pipes:
         pipe.unlink(missing_ok=True)
         os.mkfifo(pipe)
     held = [os.open(pipe, os.O_RDWR) for pipe in pipes]
-    env = {"PLANTED_GPU_MS": "0", "PLANTED_BATCHES": str(steps)}
+    env = {"PLANTED_GPU_MS": "0", "PLANTED_BATCHES": str(steps), **(variables or {})}
     jobs = [
         machine.start(*command, env={**env, "PLANTED_TURNS": f"{pipe}:{following}"}, **QUIET)
         for command, pipe, following in zip(commands, pipes, pipes[1:] + pipes[:1], strict=True)

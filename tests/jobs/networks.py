@@ -4,7 +4,7 @@ import json
 import time
 
 import torch
-from planted import REPAIRED, count, job, main, planted, tick
+from planted import REPAIRED, count, job, main, planted, scaled, tick
 from torch.utils.data import DataLoader
 
 
@@ -38,12 +38,12 @@ def train(model, forward, batches, after=lambda loss: None):
 
 @job(None)
 def resnet50_large_batch():
-    train(*resnet(50, 16), range(count(16)), lambda loss: loss.item())
+    train(*resnet(50, scaled(16)), range(count(16)), lambda loss: loss.item())
 
 
 @job(None)
 def bert_large_batch():
-    train(*bert(16), range(count(16)), lambda loss: loss.item())
+    train(*bert(scaled(16)), range(count(16)), lambda loss: loss.item())
 
 
 @job("launch-bound", gpus="a100", gain=False)
@@ -77,7 +77,7 @@ class Decoded(torch.utils.data.Dataset):
 
 @job("input-bound")
 def resnet_starved():
-    train(*resnet(18, 32), DataLoader(Decoded()), lambda loss: loss.item())
+    train(*resnet(18, scaled(32)), DataLoader(Decoded()), lambda loss: loss.item())
 
 
 @job("host-bound")
@@ -89,7 +89,7 @@ def bert_logging():
         if not REPAIRED:
             json.dumps(rows)  # blame
 
-    train(*bert(8), range(count(16)), log)
+    train(*bert(scaled(8)), range(count(16)), log)
 
 
 @job("debug-mode-on")

@@ -15,6 +15,7 @@ import torch
 
 REPAIRED = sys.argv[2:3] == ["repaired"]
 LENGTH = float(os.environ.get("PLANTED_LENGTH", 1))  # the benchmark runs each job for longer
+SCALE = int(os.environ.get("PLANTED_SCALE", 1))  # a larger GPU than a T4 needs larger batches to be kept busy
 WARM_UP = 5
 
 _ticks = []
@@ -36,6 +37,10 @@ def planted(amount):
 
 def count(steps):
     return int(steps * LENGTH)
+
+
+def scaled(batch):
+    return batch * SCALE
 
 
 @functools.cache

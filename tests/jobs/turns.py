@@ -6,7 +6,7 @@ import resource
 import time
 from pathlib import Path
 
-BLOCK = 250  # steps; the first block is warm-up
+BLOCK = int(os.environ.get("PLANTED_BLOCK", 250))  # steps; the first block is warm-up
 
 
 class Turns:

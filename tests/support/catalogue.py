@@ -16,10 +16,11 @@ class Planted:
     blamed: int | None  # the line
     gpus: str = "t4"
     gain: bool = True  # whether its repaired form removes all of the cause
+    variable: str | None = None  # NAME=VALUE, which must be set before torch is imported
 
     @property
     def command(self):
-        return ["python", self.file, self.name]
+        return [*(("env", self.variable) if self.variable else ()), "python", self.file, self.name]
 
 
 def planted_jobs(*files):

@@ -4,8 +4,6 @@ import functools
 import json
 from pathlib import Path
 
-from jsonschema import Draft202012Validator
-
 import gpuwhy
 
 SCHEMA = json.loads((Path(gpuwhy.__file__).parent / "render" / "report.schema.json").read_text())
@@ -13,6 +11,8 @@ SCHEMA = json.loads((Path(gpuwhy.__file__).parent / "render" / "report.schema.js
 
 @functools.cache
 def _validator():
+    from jsonschema import Draft202012Validator  # the acceptance run does without it
+
     return Draft202012Validator(SCHEMA)
 
 

@@ -27,3 +27,5 @@ for start in range(0, len(prompts), args.batch_size):
     tokens = model.generate(**inputs, max_new_tokens=12, do_sample=False, pad_token_id=tokenizer.eos_token_id)
     answers += tokenizer.batch_decode(tokens, skip_special_tokens=True)
 print(f"finished in {time.time() - began:.2f} s")
+with open("answers.txt", "w", encoding="utf-8") as file:
+    file.write("\n".join(answers))

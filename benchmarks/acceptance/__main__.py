@@ -1,0 +1,64 @@
+"""Holds gpuwhy to this machine's own GPU, in the Python and torch that are here, with no network.
+
+    python benchmarks/acceptance [--wheels DIR] [--out DIR] [NAME...]
+
+It writes its table to OUT/table.md as it goes, and at the end the records to OUT/records.tar.xz, without this machine's
+folders, name, user and GPU identities. docs/acceptance.md says what is compared. The exit code is 1 after a miss.
+"""
+
+import argparse
+import importlib.metadata
+import os
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+WINDING_UP = 30  # seconds
+
+
+def unpack_missing(wheels, target):
+    """Nothing is installed, and nothing that is installed is shadowed."""
+    for wheel in wheels.glob("*.whl"):
+        name = wheel.name.partition("-")[0]
+        if name != "gpuwhy" and not any(importlib.metadata.distributions(name=name)):
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(target)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--wheels", type=Path, help="a folder with the wheels of gpuwhy's dependencies")
+    parser.add_argument("--out", type=Path, default=Path("acceptance"), help="where the results go (./acceptance)")
+    parser.add_argument("--minutes", type=float, default=9, help="start no job that would end later (9)")
+    parser.add_argument("--program", action="append", default=[], help="also judge '/path/to/train.py ARGUMENTS'")
+    parser.add_argument("--judge", type=Path, metavar="ARCHIVE", help="only print the table of an earlier run")
+    parser.add_argument("names", nargs="*", help="only these jobs, files of jobs, or: real, overhead, batches, tune")
+    options = parser.parse_args()
+    if options.wheels and not any(options.wheels.glob("*.whl")):
+        parser.error(f"there are no wheels in {options.wheels}")
+    deadline = time.monotonic() + 60 * options.minutes - WINDING_UP
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        paths = [str(ROOT / "src"), str(ROOT / "tests"), str(scratch / "site-packages")]
+        if options.wheels:
+            unpack_missing(options.wheels, paths[-1])
+        sys.path[1:1] = [*paths, str(ROOT / "benchmarks")]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
+        try:
+            from session import Session
+
+            from support import acceptance
+        except ModuleNotFoundError as error:
+            parser.error(f"{error.name} is not installed. Give --wheels a folder made by: pip wheel . -w wheels")
+        if options.judge:
+            return acceptance.print_table(acceptance.unpack(options.judge, scratch)) > 0
+        options.out.mkdir(parents=True, exist_ok=True)
+        session = Session(scratch, options.out, options.names, deadline)
+        session.run(options.program)
+        return session.misses > 0
+
+
+sys.exit(main())

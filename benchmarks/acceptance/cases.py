@@ -1,0 +1,105 @@
+"""The jobs of the acceptance run, and what each needs."""
+
+import importlib.util
+import shlex
+from dataclasses import dataclass, field
+
+from support.catalogue import JOBS, planted_jobs
+
+SMALL_GPU = 3900 << 20  # the jobs that run out of memory were written for one of 4 GiB
+
+_OPTIMIZERS = ("torch._dynamo",)
+_VISION = ("torchvision", *_OPTIMIZERS)
+_BERT = ("transformers.models.bert.modeling_bert", *_OPTIMIZERS)
+_TRAINER = ("transformers.trainer", "accelerate")
+_COMPILER = ("torch._inductor.compile_fx", "triton")
+_PHOTOS = ("sklearn", "matplotlib", *_VISION)
+
+# What to import before a job's turn, by a word in its name. A job is left out where one of them is not installed.
+IMPORTS = {
+    "resnet": _VISION,
+    "large_batch": _VISION,
+    "bert": _BERT,
+    "pipeline": ("transformers.pipelines", *_BERT),
+    "spilled": _TRAINER,
+    "trainer": _TRAINER,
+    "accelerat": ("accelerate", *_OPTIMIZERS),
+    "autocast_inside": ("accelerate",),
+    "lightning": ("lightning", *_OPTIMIZERS),
+    "fastai": ("fastai.learner", *_OPTIMIZERS),
+    "learner": ("fastai.learner", *_OPTIMIZERS),
+    "mmengine": ("mmengine.runner", *_OPTIMIZERS),
+    "compiled": _COMPILER,
+    "replayed": _OPTIMIZERS,
+    "graphed": _OPTIMIZERS,
+    "fsdp": ("torch.distributed.fsdp", *_OPTIMIZERS),
+}
+REAL = {
+    "small_gpt": _OPTIMIZERS,
+    "resnet_folder": _PHOTOS,
+    "timm_model": ("timm", *_PHOTOS),
+    "trainer_distilbert": _TRAINER,
+    "lora_peft": ("peft", *_TRAINER),
+    "generate_loop": ("transformers.models.gpt2.modeling_gpt2",),
+    "lightning_classifier": ("lightning", *_PHOTOS),
+    "diffusers_unet": ("diffusers.models.unets.unet_2d", "accelerate", *_PHOTOS),
+    "fastai_vision": ("fastai.vision.all", "timm", *_PHOTOS),
+    "mmengine_runner": ("mmengine.runner", *_PHOTOS),
+}
+_ARGUMENTS = {"mmengine_runner": ("mmengine_config.py",), "generate_loop": ("--prompts", "24")}
+_OUTPUTS = {"generate_loop": ("answers.txt",)}
+_COMPARED = ("replayed", "graphed_callable", "compiled", "compiled_graphs", "foreign_capture")
+_WITH_A_SECOND_PROCESS = ("modest",)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    group: str
+    arguments: tuple  # of Python
+    runs: tuple  # of "bare", "watched" and "profiled", which is watched too
+    expected: dict | None = None  # the planted cause and its place
+    imports: tuple = ()
+    variables: dict = field(default_factory=dict)
+    outputs: tuple = ()
+    memory: int | None = None
+
+    @property
+    def missing(self):
+        packages = dict.fromkeys(module.partition(".")[0] for module in self.imports)
+        return [package for package in packages if not importlib.util.find_spec(package)]
+
+
+def _planted(job, runs, **more):
+    imports = tuple(module for word, modules in IMPORTS.items() if word in job.name for module in modules)
+    expected = {"cause": job.cause, "place": job.blamed and [job.file.name, job.blamed]}
+    variables = dict([job.variable.split("=", 1)] if job.variable else [])
+    return Case(job.name, job.file.stem, (job.file, job.name), runs, expected, imports, variables, **more)
+
+
+def untimed():
+    """A cause and a line, but no speed to judge, so these may share the GPU."""
+    misplaced = [_planted(job, ("watched",)) for job in planted_jobs("misplaced") if not job.gpus.startswith("2x")]
+    hungry = [job for job in planted_jobs("hungry") if job.cause and job.name not in _WITH_A_SECOND_PROCESS]
+    return misplaced + [_planted(job, ("watched",), memory=SMALL_GPU) for job in hungry]
+
+
+def timed(programs):
+    """Those that the simulator says least about come first, in case the time runs out."""
+    every, one = ("bare", "watched", "profiled"), ("profiled",)
+    own = [
+        Case(f"program_{number}", "programs", tuple(shlex.split(command)), every[1:], imports=_OPTIMIZERS)
+        for number, command in enumerate(programs, 1)
+    ]
+    real = [
+        Case(name, "real", (f"{name}.py", *_ARGUMENTS.get(name, ())), every, None, imports, {}, _OUTPUTS.get(name, ()))
+        for name, imports in REAL.items()
+    ]
+    jobs = planted_jobs("graphed", "uncommon", "networks", "healthy", "starved", "stalled", "driven")
+    return own + real + [_planted(job, every if job.name in _COMPARED else one) for job in jobs]
+
+
+def sized(network, batch, watched, variables=None):
+    name, imports = f"{network}_{batch}", _VISION if network == "resnet" else _BERT
+    runs = ("watched",) if watched else ("bare",)
+    return Case(name, "batches", (JOBS / "hungry.py", network, batch), runs, imports=imports, variables=variables or {})

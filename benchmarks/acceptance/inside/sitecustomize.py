@@ -1,0 +1,95 @@
+"""Runs first in each job of the acceptance run, so that the job's own files and stacks stay as they are.
+
+It does the slow imports, waits for its turn on the GPU, and at the end writes what the job did. `ACCEPTANCE_JOB` holds
+its orders. gpuwhy's own process and the job's children read this file too, and are left alone.
+"""
+
+import atexit
+import collections
+import hashlib
+import importlib
+import json
+import os
+import random
+import sys
+import time
+from pathlib import Path
+
+
+def seed(torch):
+    import numpy
+
+    random.seed(0)
+    numpy.random.seed(0)
+    torch.manual_seed(0)
+    torch.backends.cudnn.deterministic = True
+
+
+def follow_weights(torch, outputs):
+    """Return what gives a digest of every weight that the job made, its random streams and the files that it wrote."""
+    weights = []
+    torch.nn.modules.module.register_module_parameter_registration_hook(lambda _, __, weight: weights.append(weight))
+
+    def digest():
+        states = [torch.get_rng_state(), torch.cuda.get_rng_state()]
+        plain = [weight.detach() for weight in weights if type(weight) is torch.nn.Parameter and not weight.is_meta]
+        whole = hashlib.sha256(b"".join(Path(name).read_bytes() for name in outputs))
+        for tensor in (*states, *plain):
+            whole.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy())
+        return {"digest": whole.hexdigest()}
+
+    return digest
+
+
+def profile_kernels(torch):
+    """Return what gives the start and end of each stretch of kernels, and the seconds of the costliest by name."""
+    profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    torch.autograd._profiler_enabled = lambda: False  # gpuwhy would rightly report it, in place of the job's own cause
+    torch.cuda._lazy_call(profiler.start)  # not before: the job may yet set the variables that CUDA reads
+
+    def kernels():
+        profiler.stop()
+        spans, seconds = [], collections.Counter()
+        for event in profiler.profiler.kineto_results.events():
+            if event.device_type() == torch.autograd.DeviceType.CUDA:
+                name, start, end = event.name(), event.start_ns() / 1e9, event.end_ns() / 1e9
+                seconds[name[:160]] += event.duration_ns() / 1e9
+                if not name.startswith(("Memcpy", "Memset")):
+                    spans.append((start, end))
+        return {"spans": spans, "kernels": {name: round(total, 6) for name, total in seconds.most_common(40)}}
+
+    return kernels
+
+
+def main(orders):
+    import torch
+
+    for module in orders["imports"]:
+        importlib.import_module(module)
+    folder, accounts = Path(orders["folder"]), []
+    if orders["seeded"]:
+        seed(torch)
+        accounts.append(follow_weights(torch, orders["outputs"]))
+    if orders["profiled"]:
+        accounts.insert(0, profile_kernels(torch))
+    if orders["memory"]:
+        share = lambda: min(1.0, orders["memory"] / torch.cuda.mem_get_info()[1])  # noqa: E731
+        torch.cuda._lazy_call(lambda: torch.cuda.set_per_process_memory_fraction(share()))
+    (folder / "ready").touch()
+    sys.stdin.readline()
+    began, pid = time.time(), os.getpid()
+
+    @atexit.register
+    def finish():
+        if os.getpid() == pid:
+            account = {"seconds": round(time.time() - began, 3)}
+            try:
+                for more in accounts:
+                    account.update(more())
+            finally:
+                (folder / "done").touch()
+                (folder / "account.json").write_text(json.dumps(account))
+
+
+if "ACCEPTANCE_JOB" in os.environ and sys.orig_argv[1:3] != ["-m", "gpuwhy"]:
+    main(json.loads(os.environ.pop("ACCEPTANCE_JOB")))

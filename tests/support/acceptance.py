@@ -1,0 +1,217 @@
+"""Judges what an acceptance run kept, with today's rules: for its table, and for the tests that replay it."""
+
+import functools
+import itertools
+import json
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy
+
+from gpuwhy.analyse import subjects
+from gpuwhy.analyse.steady import steady_part
+from gpuwhy.diagnose.job import report_of
+
+UTILIZATION = 0.03
+OVERHEAD = 1.03
+PROMISE = 0.15
+LOSSES = 0.01
+IDLE = 0.72  # a job that is less busy must not be called healthy
+
+
+def _header(*names):
+    return f"| {' | '.join(names)} | Misses |\n|{' --- |' * (len(names) + 1)}"
+
+
+JOB_HEADER = _header("Job", "Found", "Utilization", "Profiler", "Step, ms", "Same bits")
+
+
+def heading(machine):
+    kind = "Simulated " * machine["simulated"]
+    return (
+        f"# {kind}{machine['gpu']}\n\nDriver {machine['driver']}, torch {machine['torch']}, Python {machine['python']}, "
+        f"{machine['system']}, {machine['cores']} cores.\n"
+    )
+
+
+def row(result):
+    return f"| {' | '.join(result.cells)} | {'; '.join(result.misses)} |"
+
+
+def _figure(value, form):
+    return "" if value is None else format(value, form)
+
+
+def kernel_seconds(curve, windows):
+    totals = [0, *itertools.accumulate(curve["microseconds"])]
+    moments = curve["start"] + curve["grid"] * numpy.arange(len(totals))
+    return float(numpy.diff(numpy.interp(windows, moments, totals)).sum()) / 1e6
+
+
+class Job:
+    """The report is that of the run without the profiler, where there was one."""
+
+    def __init__(self, folder):
+        self.folder, self.name = folder, folder.name
+        case = json.loads((folder / "case.json").read_text())
+        self.group, self.expected, self.runs = case["group"], case["expected"], case["runs"]
+        self.mode = "watched" if "watched" in self.runs else "profiled"
+
+    @functools.cache  # noqa: B019
+    def _subjects(self, mode):
+        return subjects([self.folder / mode])
+
+    @functools.cached_property
+    def report(self):
+        return report_of(self._subjects(self.mode), [self.folder / self.mode])
+
+    @property
+    def problems(self):
+        return [finding for finding in self.report.findings if finding.is_problem]
+
+    @property
+    def found(self):
+        first = self.problems[0] if self.problems else None
+        place = first and first.location and [Path(first.location.file).name, first.location.line]
+        return {"cause": first and first.id, "place": place}
+
+    @property
+    def utilization(self):
+        return self.report.metrics.get("gpu_busy")
+
+    @functools.cached_property
+    def true_utilization(self):
+        """The profiler's kernel time for a step, over the reported step. A profiler slows the host, not the kernels."""
+        curve, step = self.runs.get("profiled", {}).get("curve"), self.report.metrics.get("step_ms")
+        found = curve and step and self._subjects("profiled")
+        steady = found and steady_part(found[0].process)
+        if not steady or not steady.steps:
+            return None
+        return min(1.0, kernel_seconds(curve, steady.windows) / steady.steps / (step / 1000))
+
+    @property
+    def same(self):
+        """Whether a seeded job's results are those of the bare job. None if two bare runs differ too."""
+        bare, again, watched = (self.runs.get(mode, {}).get("digest") for mode in ("bare", "bare-again", "watched"))
+        return None if not bare or not watched or again not in (None, bare) else bare == watched
+
+    @property
+    def misses(self):
+        said, true, expected = self.utilization, self.true_utilization, self.expected
+        timed = "profiled" in self.runs
+        checks = {
+            "the job failed": timed and any(run["exit"] for run in self.runs.values()),
+            "no utilization": timed and None in (said, true),
+            "utilization": None not in (said, true) and abs(said - true) > UTILIZATION,
+            f"not {expected and (expected['cause'] or 'healthy')}": expected
+            and self.found["cause"] != expected["cause"],
+            "line": expected and self.found["cause"] == expected["cause"] and self.found != expected,
+            "called healthy": true is not None and true < IDLE and self.report.status == "healthy",
+            "results": self.same is False,
+            "a fault in gpuwhy": any("gpuwhy" in line for line in self.report.unknown),
+        }
+        return [name for name, missed in checks.items() if missed]
+
+    @property
+    def cells(self):
+        same = {True: "yes", False: "no", None: "varies when bare" if "bare-again" in self.runs else ""}[self.same]
+        return (
+            self.name,
+            ", ".join(finding.id for finding in self.problems) or self.report.status,
+            *(_figure(share, ".3f") for share in (self.utilization, self.true_utilization)),
+            _figure(self.report.metrics.get("step_ms"), ".1f"),
+            same,
+        )
+
+
+@dataclass
+class Overhead:
+    header = _header("Overhead", "Bare step, ms", "Second bare job", "Under gpuwhy")
+
+    job: str
+    bare: float
+    again: float
+    watched: float
+
+    @property
+    def cells(self):
+        return self.job, f"{self.bare * 1000:.2f}", f"{self.again / self.bare:.3f}", f"{self.watched / self.bare:.3f}"
+
+    @property
+    def misses(self):
+        return ["overhead"] * (self.watched > OVERHEAD * max(self.bare, self.again))
+
+
+@dataclass
+class LargestBatch:
+    header = _header("Largest batch", "Printed", "Tried")
+
+    job: str
+    printed: int | None
+    tried: list
+
+    @property
+    def cells(self):
+        tried = (f"{size} {'fits' if fits else 'does not'}" for size, fits in self.tried)
+        return self.job, _figure(self.printed, "d"), ", ".join(tried)
+
+    @property
+    def misses(self):
+        return ["largest batch"] * ([fits for _, fits in self.tried] != [True, False])
+
+
+@dataclass
+class Tuning:
+    header = _header("Tuned", "Settings", "Promised", "Measured", "Largest change of loss", "Launches", "Time, s")
+
+    job: str
+    speedup: float | None
+    settings: dict | None
+    applied: bool | None
+    launches: int | None
+    tuning_s: float | None
+    gain: float
+    losses: list
+
+    @property
+    def change(self):
+        return max(abs(after / before - 1) for before, after in zip(*self.losses, strict=True))
+
+    @property
+    def cells(self):
+        figures = (self.speedup, ".2f"), (self.gain, ".2f"), (self.change, ".2%"), (self.launches, "d")
+        return self.job, ", ".join(self.settings or ()), *(_figure(*one) for one in (*figures, (self.tuning_s, ".0f")))
+
+    @property
+    def misses(self):
+        kept = self.speedup and abs(self.speedup / self.gain - 1) <= PROMISE
+        return ["gain"] * (not kept) + ["losses"] * (not self.change <= LOSSES)
+
+
+TRIALS = {"overhead": Overhead, "batches": LargestBatch, "tune": Tuning}
+
+
+def unpack(archive, folder):
+    with tarfile.open(archive) as opened:
+        opened.extractall(folder, filter="data")
+    return folder
+
+
+def jobs_in(folder):
+    jobs = [Job(case.parent) for case in sorted(folder.glob("*/case.json"))]
+    return sorted((job for job in jobs if job.mode in job.runs and job.group != "batches"), key=lambda job: job.group)
+
+
+def print_table(folder):
+    """Return the number of misses."""
+    parts = {JOB_HEADER: jobs_in(folder)}
+    for name, kind in TRIALS.items():
+        for file in folder.glob(f"{name}.json"):
+            parts[kind.header] = [kind(**fields) for fields in json.loads(file.read_text())]
+    print(heading(json.loads((folder / "machine.json").read_text())))
+    for header, results in parts.items():
+        print(header, *map(row, results), "", sep="\n")
+    misses = sum(len(result.misses) for results in parts.values() for result in results)
+    print(f"{misses} misses.")
+    return misses
