@@ -3,6 +3,7 @@
 import importlib.util
 import shlex
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from support.catalogue import JOBS, planted_jobs
 
@@ -63,6 +64,7 @@ class Case:
     variables: dict = field(default_factory=dict)
     outputs: tuple = ()
     memory: int | None = None
+    folder: Path | None = None  # of a program that is not the project's
 
     @property
     def missing(self):
@@ -77,6 +79,12 @@ def _planted(job, runs, **more):
     return Case(job.name, job.file.stem, (job.file, job.name), runs, expected, imports, variables, **more)
 
 
+def _program(number, script, *arguments):
+    file = Path(script).absolute()
+    name = f"{number}_{file.parent.name}"
+    return Case(name, "programs", (file, *arguments), ("watched", "profiled"), imports=_OPTIMIZERS, folder=file.parent)
+
+
 def untimed():
     """A cause and a line, but no speed to judge, so these may share the GPU."""
     misplaced = [_planted(job, ("watched",)) for job in planted_jobs("misplaced") if not job.gpus.startswith("2x")]
@@ -87,10 +95,7 @@ def untimed():
 def timed(programs):
     """Those that the simulator says least about come first, in case the time runs out."""
     every, one = ("bare", "watched", "profiled"), ("profiled",)
-    own = [
-        Case(f"program_{number}", "programs", tuple(shlex.split(command)), every[1:], imports=_OPTIMIZERS)
-        for number, command in enumerate(programs, 1)
-    ]
+    own = [_program(number, *shlex.split(command)) for number, command in enumerate(programs, 1)]
     real = [
         Case(name, "real", (f"{name}.py", *_ARGUMENTS.get(name, ())), every, None, imports, {}, _OUTPUTS.get(name, ()))
         for name, imports in REAL.items()

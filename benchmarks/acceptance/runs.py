@@ -18,6 +18,7 @@ from support.machines import GPUWHY
 INSIDE = Path(__file__).parent / "inside"
 LONGEST = 120  # seconds, for one job's imports or its turn
 POLL = 0.02
+PROGRAM_STEPS = 200
 
 
 class Run:
@@ -33,11 +34,13 @@ class Run:
             **{name: getattr(case, name) for name in ("imports", "outputs", "memory")},
         }
         path = os.pathsep.join([str(INSIDE), machine.env["PYTHONPATH"]])
-        watcher = [] if mode.startswith("bare") else [*GPUWHY, "run", "--record", self.folder, "--"]
+        limit = ("--steps", PROGRAM_STEPS) if case.folder else ()
+        watcher = [] if mode.startswith("bare") else [*GPUWHY, "run", *limit, "--record", self.folder, "--"]
         with open(self.folder / "output.txt", "w") as output:
             self._process = machine.start(
                 *(*watcher, sys.executable, *case.arguments),
                 env={"ACCEPTANCE_JOB": json.dumps(orders), "PYTHONPATH": path, **case.variables},
+                cwd=case.folder or machine.folder,
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

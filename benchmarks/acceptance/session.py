@@ -116,10 +116,14 @@ class Session:
             return
         self._say(f"\n{acceptance.TRIALS[name].header}")
         done = []
-        for row in rows:
-            done.append(row)
-            self._write(f"{name}.json", done)
-            self._row(acceptance.TRIALS[name](**row))
+        try:
+            for row in rows:
+                done.append(row)
+                self._write(f"{name}.json", done)
+                self._row(acceptance.TRIALS[name](**row))
+        except (Exception, SystemExit) as error:  # the GPU may be borrowed, so the other parts must still run
+            self.misses += 1
+            self._say(self._cleaner.output(f"\nThis part failed: {error!r}"))
 
     def _time(self, timed):
         wanted, ahead = [(case, mode) for case in timed for mode in case.runs], self._cores // CORES_A_JOB
@@ -143,7 +147,7 @@ class Session:
         accounts = self._accounts.setdefault(case.name, {})
         accounts[run.mode] = run.account()
         self._write(f"{case.name}/case.json", {"group": case.group, "expected": case.expected, "runs": accounts})
-        (folder / f"{run.mode}.txt").write_text(self._cleaner.output(run.output[-6000:]))
+        (folder / f"{run.mode}.txt").write_text(self._cleaner.output(run.output[-20_000:]))
         if run.record:
             self._cleaner.record(run.record, folder / run.mode)
         return acceptance.Job(folder)

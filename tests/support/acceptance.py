@@ -176,7 +176,8 @@ class Tuning:
 
     @property
     def change(self):
-        return max(abs(after / before - 1) for before, after in zip(*self.losses, strict=True))
+        before, after = map(numpy.array, self.losses)
+        return float(numpy.max(abs(after - before) / numpy.maximum(before, 1e-9)))  # NaN stays NaN
 
     @property
     def cells(self):

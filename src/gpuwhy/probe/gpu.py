@@ -16,6 +16,13 @@ ANCHOR_PATIENCE = 0.0002
 CALIBRATION_CYCLES, CALIBRATIONS = 200_000, 3
 
 
+class Mark:
+    """A CUDA event that may be referred to weakly. torch 2.11 frees its own without clearing such references."""
+
+    def __init__(self, event: Any) -> None:
+        self.event, self.query = event, event.query
+
+
 class Gpu:
     def __init__(self, torch: Any, journal: Journal) -> None:
         self._torch, self._cuda, self._journal = torch, torch.cuda, journal
@@ -105,13 +112,13 @@ class Gpu:
         devices = self._devices
         return any(key[0] in devices and not stream.query() for key, stream in self._streams.items())
 
-    def mark(self) -> Any:
+    def mark(self) -> Mark:
         """An event that completes when all the work given so far is done."""
-        event = self._cuda.Event(enable_timing=True)
+        mark = Mark(self._cuda.Event(enable_timing=True))
         # A WeakSet's callback is Python code, which would swallow a Ctrl-C that came while it ran.
-        self._events.add(weakref.ref(event, self._events.discard))
-        event.record(self.stream)
-        return event
+        self._events.add(weakref.ref(mark, self._events.discard))
+        mark.event.record(self.stream)
+        return mark
 
     def moment_of(self, event: Any) -> float | None:
         """When a completed event did, by the host's clock. One recorded on an idle stream joins the clocks."""
@@ -121,7 +128,7 @@ class Gpu:
                 pass
             if anchor.query():
                 self._anchor = anchor, moment
-        if not self._anchor or self._anchor[0].device != event.device or not event.query():
+        if not self._anchor or self._anchor[0].event.device != event.event.device or not event.query():
             return None
         return self._anchor[1] - between(event, self._anchor[0])
 
@@ -137,7 +144,7 @@ class Gpu:
         first = self.mark()
         self._cuda._sleep(CALIBRATION_CYCLES)
         second = self.mark()
-        second.synchronize()
+        second.event.synchronize()
         return CALIBRATION_CYCLES / max(between(first, second), 5e-5)
 
     def can_hold(self) -> bool:
@@ -158,8 +165,8 @@ class Gpu:
         self._journal.fault("CUDA", error)
 
 
-def between(first: Any, second: Any) -> float:
-    return float(first.elapsed_time(second)) / 1000
+def between(first: Mark, second: Mark) -> float:
+    return float(first.event.elapsed_time(second.event)) / 1000
 
 
 def _is_external(stream: Any) -> bool:

@@ -137,7 +137,7 @@ class Stretches:
             or not before
             or not previous
             or not stretch.event
-            or previous.device != stretch.event.device
+            or previous.event.device != stretch.event.event.device
         ):
             return 0.0
         return max(0.0, self._lag + between(previous, stretch.event) - (stretch.end - before.end))
