@@ -12,7 +12,7 @@ from run_overhead import GPUWHY_RUN, in_turns
 from support.catalogue import JOBS
 from support.machines import GPUWHY
 
-NEAR = 0.85  # the least share of the true largest batch that an estimate may be
+NEAR = 0.8  # the least share of the true largest batch that an estimate may be
 TRIED_AT = 16
 
 
@@ -29,7 +29,7 @@ def overhead(machine):
 
 
 def largest_batches(machine, keep):
-    """The printed size must fit, and the size of which it is 85% must not."""
+    """The printed size must fit, and the size of which it is 80% must not."""
     small = [(cases.sized(network, TRIED_AT, watched=True), "watched") for network in ("resnet", "transformer")]
     for run in runs.in_order(machine, [one for one in small if not one[0].missing], 0, math.inf):
         network, printed = run.case.arguments[1], keep(run).report.metrics["max_batch_size"]

@@ -135,31 +135,16 @@ def modest():
 
 
 def fits(network):
-    """Train at a batch size, and with none, search for the largest that fits."""
+    """Train at the given batch size. A search within one process would find the allocator in another state."""
     model, batch_of = network()
     optimizer = torch.optim.AdamW(model.parameters())
-
-    def train(batch, steps):
-        try:
-            for _ in range(steps):
-                optimizer.zero_grad()
-                batch_of(batch).backward()
-                optimizer.step()
-        except torch.OutOfMemoryError:
-            return False
-        return True
-
-    if sys.argv[2] != "search":
-        return sys.exit(not train(int(sys.argv[2]), 4))
-    low, high = 1, 1024
-    while high - low > 1:
-        optimizer.zero_grad()
-        torch.cuda.empty_cache()
-        middle = (low + high) // 2
-        low, high = (middle, high) if train(middle, 2) else (low, middle)
-    optimizer.zero_grad()
-    torch.cuda.empty_cache()
-    return print(low, train(int(sys.argv[3]), 3))
+    try:
+        for _ in range(4):
+            optimizer.zero_grad()
+            batch_of(int(sys.argv[2])).backward()
+            optimizer.step()
+    except torch.OutOfMemoryError:
+        sys.exit(1)
 
 
 def resnet():

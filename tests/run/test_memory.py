@@ -1,6 +1,7 @@
 """Each cause of running out of GPU memory, with torch's real allocator."""
 
 import getpass
+import math
 import subprocess
 
 import pytest
@@ -131,11 +132,15 @@ def test_the_largest_batch_fits_and_is_nearly_the_true_one(small, network, shape
     assert held["gradients_bytes"] == pytest.approx(held["parameters_bytes"], rel=0.01)
     assert held["optimizer_bytes"] == pytest.approx(2 * held["parameters_bytes"], rel=0.01)
 
-    largest, fits = small.run("python", file, network, "search", metrics["max_batch_size"]).stdout.split()
+    printed = metrics["max_batch_size"]
+    tried = [small.run("python", file, network, batch).returncode for batch in (printed, math.ceil(printed / 0.8))]
+    assert tried == [0, 1], printed
 
-    print(network, metrics["max_batch_size"], "of", largest)
-    assert fits == "True"
-    assert 0.85 * int(largest) <= metrics["max_batch_size"] <= int(largest)
+
+def test_the_largest_batch_fits_where_one_tensor_is_a_fifth_of_the_gpu(simulate):
+    large, file = simulate("h100", "--copy-limit-mib", "1"), HUNGRY["modest"].file
+    printed = watch(large, "python", file, "transformer", 16).metrics["max_batch_size"]
+    assert (printed > 900, large.run("python", file, "transformer", printed).returncode) == (True, 0), printed
 
 
 def test_weights_that_fit_in_16_bits_are_not_said_not_to(small):

@@ -111,19 +111,12 @@ COUNTED_QUERIES = """
 
 def test_cuda_is_left_alone_while_a_graph_is_captured(gpu):
     test = """
-    class NoCapture(torch._C._CUDAGraph):
-        capture_begin = capture_end = capture_end_pre = capture_end_post = lambda *args, **kwargs: None
-
-    class Graph(torch.cuda.CUDAGraph, NoCapture):
-        capture_end_pre = capture_end_post = instantiate = lambda self: None
-
     torch.cuda.Stream.query = lambda stream: queries.append(1) or query(stream)
-    graph = Graph()
-    assert steps() > 0
-    graph.capture_begin()
-    assert steps() == 0
-    graph.capture_end()
-    assert steps() > 0
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert steps() > 0
+        with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=torch.cuda.current_stream()):
+            assert steps() == 0
+        assert steps() > 0
     """
     assert watch(gpu, "python", script(gpu, COUNTED_QUERIES + test)).metrics["steps"] == 30
 

@@ -29,10 +29,8 @@ JOB_HEADER = _header("Job", "Found", "Utilization", "Profiler", "Step, ms", "Sam
 
 def heading(machine):
     kind = "Simulated " * machine["simulated"]
-    return (
-        f"# {kind}{machine['gpu']}\n\nDriver {machine['driver']}, torch {machine['torch']}, Python {machine['python']}, "
-        f"{machine['system']}, {machine['cores']} cores.\n"
-    )
+    details = "Driver {driver}, torch {torch}, Python {python}, {system}, {cores} cores.".format(**machine)
+    return f"# {kind}{machine['gpu']}\n\n{details}\n"
 
 
 def row(result):

@@ -12,6 +12,7 @@ from gpuwhy.facts.job import Call, Cost, Kind
 from gpuwhy.record.reader import Event
 
 FEW_SAMPLES = 0.04  # seconds
+UNEXPLAINED = 0.5  # of the idle time; from here on the samples are not believed on any line
 NOTABLE_PART = 0.1  # of a line's time
 
 
@@ -102,6 +103,10 @@ def settle(sites: Sequence[Site], idle: float) -> None:
     share = min(1.0, abs(excess) / sum(weights)) if sum(weights) else 0.0
     for site, weight in zip(sites, weights):
         site.idle += weight * share * (-1 if excess > 0 else 1)
+    # Windows holds launches back, and they read as busy until they are sent, also on a line that launches nothing.
+    missing, spare = idle - sum(site.idle for site in sites), [max(0.0, site.seconds - site.idle) for site in sites]
+    for site, seconds in zip(sites, spare) if missing > UNEXPLAINED * idle and any(spare) else ():
+        site.idle += seconds * min(1.0, missing / sum(spare))
     total = sum(site.idle for site in sites)
     for site in sites if total > idle else ():
         site.idle *= idle / total

@@ -44,7 +44,10 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
         loaders=loaders_of(process, record.workers, stacks, steady),
         cores=cores_of(process, record.supervisor, steady),
         switches=_switches(process, stacks),
-        settings={name: settings.get(name) for name in ("threads", "autocast", "benchmark", "tf32", "compiled")},
+        settings={
+            **{name: settings.get(name) for name in ("threads", "benchmark", "tf32", "compiled")},
+            "autocast": _mixes_precision(process) or settings.get("autocast"),
+        },
         framework=_framework(process, stacks),
         notes=_notes(process, stacks),
         config={name: Location(*place) for name, place in source["config"].items()},
@@ -112,6 +115,11 @@ def _framework(process: Events, stacks: Stacks) -> str | None:
     made = {note["name"] for note in process.all("note")}
     drivers += [known for known in frameworks.FRAMEWORKS if known.marked_by in made]
     return drivers[0].name if drivers else None
+
+
+def _mixes_precision(process: Events) -> bool:
+    """Accelerate does so inside the forward pass, where the probe sees it only if the model has layers."""
+    return any(note["values"].get("native_amp") for note in process.all("note"))
 
 
 def _generates(process: Events, stacks: Stacks) -> bool:

@@ -15,6 +15,7 @@ from gpuwhy.record.reader import Event, Events, Record
 from gpuwhy.units import size
 
 USABLE = 0.93  # of the room: the allocator's blocks never pack perfectly
+WITH_A_SPARE = 0.99  # the same, with room set aside for one more of the largest block
 BACKWARD_EXTRA = 1.35  # what the backward pass adds to the stored activations, where it could not be traced
 
 
@@ -26,7 +27,7 @@ def memory_of(record: Record, process: Events, stacks: Stacks, job: Job) -> Memo
     holders, desktop, own = _others(record, process, card)
     footprints = [one for one in process.all("footprint") if one["trained"] == job.trains and one["total"]]
     state = process.last("memory") or process.last("footprint") or failure
-    estimate = _max_batch(footprints, process) if len(job.cards) == 1 else None
+    estimate = _max_batch(footprints, process) if len(job.cards) == 1 and not process.all("replay") else None
     leak = leak_of(process, _room(state) if state.get("total") else None)
     estimate = None if leak else estimate
     graph = process.last("graph")
@@ -103,6 +104,8 @@ def _at_its_fullest(state: Event, footprints: Sequence[Event], process: Events) 
     peaks = [sum(point) for one in footprints for point in one["points"] or [[one["fullest"]]]]
     series = [stretch["memory"] for stretch in process.all("stretch") if stretch["memory"]]
     peak = state["peak"] if not peaks or (series and state["peak"] > series[0][3]) else max(peaks)
+    if peaks and _searches(process):
+        peak = min(peak, max(peaks) + _cache_growth(footprints, series))
     parts = {
         name: max(one[name] for one in (state, *footprints))
         for name in ("parameters", "trainable", "gradients", "optimizer")
@@ -115,6 +118,18 @@ def _at_its_fullest(state: Event, footprints: Sequence[Event], process: Events) 
         "reserved": reserved,
         "free": state["free"] + state["reserved"] - reserved,
     }
+
+
+def _searches(process: Events) -> bool:
+    """cuDNN's search borrows gigabytes for each new shape, so torch's peak says nothing of the steps."""
+    convolves = any(model.get("convolutional") for model in process.all("model"))
+    return convolves and any(settings.get("benchmark") for settings in process.all("settings"))
+
+
+def _cache_growth(footprints: Sequence[Event], series: Sequence[Sequence[int]]) -> int:
+    """The search gives its memory back to the driver. What a larger step needed stays in torch's cache."""
+    traced = max(one["reserved"] for one in footprints)
+    return int(max([traced, *(row[2] for row in series if row[0] >= footprints[0]["step"])]) - traced)
 
 
 def _contents(state: Event, holders: Sequence[Holder], desktop: int, own: int | None) -> Contents:
@@ -162,11 +177,16 @@ def _max_batch(footprints: Sequence[Event], process: Events) -> tuple[int, Input
     seen = max(sum(point) for one, _ in traced for point in _points(one))
     rose = later and later[-1][3] > later[0][3]
     longer = max(0, later[-1][3] - seen - (optimizer - traced[-1][0]["optimizer"])) if rose else 0
+    longer = _cache_growth(footprints, later) if _searches(process) else longer
     estimates = []
     for one, given in traced:
-        room, state = USABLE * _room(one), optimizer - one["optimizer"]
+        state = optimizer - one["optimizer"]
+        # A small tensor that lasts, such as cuBLAS's workspace, can be cut from a freed large block and so spoil it.
         fits = [
-            (room - fixed - state) * given.batch / (scaled + longer) for fixed, scaled in _points(one) if scaled > 0
+            (usable * _room(one) - fixed - state) * given.batch / (scaled + longer + spare)
+            for usable, spare in ((USABLE, 0), (WITH_A_SPARE, one.get("largest", 0)))
+            for fixed, scaled in _points(one)
+            if scaled > 0
         ]
         held = max([one["reserved"], *(row[2] for row in later[-1:])])
         least = given.batch if held <= one["total"] else 1  # Windows runs a batch that does not fit, slowly

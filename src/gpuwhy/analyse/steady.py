@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from statistics import median
+from typing import Iterator
 
 from gpuwhy.record.reader import Event, Events
 
 WARM = 1.5  # a first step that takes this many usual ones is still warming up
+BEHIND = 0.1  # of a stretch: a lag of the GPU's that matters to its length
 MIN_ON_GPU = 6  # steps
 MOST_WARM_UP = 0.3  # of the steps
 # A pause is a one-off when it dwarfs the usual step and every other pause, and matters to the whole.
@@ -43,22 +45,36 @@ class Steady:
 
 
 def steady_part(process: Events) -> Steady:
-    stretches, lag = [], 0.0
-    for stretch in process.all("stretch"):
-        span, lag = max(0.0, stretch["seconds"] + stretch["lag"] - lag), stretch["lag"]
-        if stretch["steps"] and not stretch["held"]:
-            stretches.append({**stretch, "span": span})
+    stretches = list(_measured(process.all("stretch")))
     first = next((index for index, stretch in enumerate(stretches) if stretch["trained"]), 0)
-    stretches = _after_warm_up(_on_one_device(stretches[first:])[1:])
+    stretches = _after_warm_up(_once_replayed(_on_one_device(stretches[first:]))[1:])
     stretches = [stretch for index, stretch in enumerate(stretches) if not _starts_workers(process, stretches, index)]
     pause = _one_off(stretches)
     return Steady(tuple(stretch for stretch in stretches if stretch is not pause), pause)
+
+
+def _measured(recorded: list[Event]) -> Iterator[Event]:
+    """The GPU's lag is read late at the job's end and before a held step, when it may have caught up meanwhile."""
+    lag = 0.0
+    for stretch, following in zip(recorded, [*recorded[1:], None]):
+        behind = lag > BEHIND * stretch["seconds"]
+        unknown = behind and (following is None or (following["held"] and not stretch["lag"]))
+        span, lag = max(0.0, stretch["seconds"] + stretch["lag"] - lag), stretch["lag"]
+        if stretch["steps"] and not stretch["held"] and not unknown:
+            yield {**stretch, "span": span}
 
 
 def _on_one_device(stretches: list[Event]) -> list[Event]:
     """A job may try its model on the CPU before it moves it."""
     on_gpu = [stretch for stretch in stretches if stretch["on_gpu"]]
     return on_gpu if sum(stretch["steps"] for stretch in on_gpu) >= MIN_ON_GPU else stretches
+
+
+def _once_replayed(stretches: list[Event]) -> list[Event]:
+    """A job that goes on to replay CUDA graphs has only warmed up before."""
+    first = next((index for index, stretch in enumerate(stretches) if stretch.get("replayed")), 0)
+    replayed = sum(stretch.get("replayed", 0) for stretch in stretches)
+    return stretches[first:] if replayed > sum(stretch["steps"] for stretch in stretches[:first]) else stretches
 
 
 def _usual_step(stretches: list[Event]) -> float:

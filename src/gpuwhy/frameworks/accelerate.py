@@ -11,7 +11,13 @@ class Accelerate(Framework):
     name = "Accelerate"
     packages = ("accelerate",)
     watches = (
-        Watch("accelerator", "accelerate.accelerator", "Accelerator.__init__", ("cpu", "device_placement")),
+        Watch(
+            "accelerator",
+            "accelerate.accelerator",
+            "Accelerator.__init__",
+            ("cpu", "device_placement"),
+            ("native_amp",),
+        ),
         Watch("accelerator.prepare_model", "accelerate.accelerator", "Accelerator.prepare_model"),
         Watch("dispatch", "accelerate.big_modeling", "dispatch_model"),
     )

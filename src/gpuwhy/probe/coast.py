@@ -61,7 +61,7 @@ class Coast:
         if fed and feed and feed.workers:  # the end of its epoch must be timed
             allowed = min(allowed, (self._loaders.length_of(feed) or 1 << 62) - feed.given)
         countable = fed or backwards == 1 or (calls == 1 and not backwards)
-        if fed != steps.was_fed or allowed < SHORTEST or not countable or compiler_in_use():
+        if fed != steps.was_fed or allowed < SHORTEST or not countable or steps.was_replayed or compiler_in_use():
             return False
         self._wrappers.suspend(("__call__", "backward", "grad", *["__next__"] * fed))
         if fed and feed:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import ctypes
+import math
+import sys
 import threading
 import weakref
-from typing import Any
+from typing import Any, Callable
 
 from . import private
+from .capture import Captures
 from .journal import Journal, clock
 from .patches import Patches
 
 MOST_STREAMS = 48
 ANCHOR_PATIENCE = 0.0002
 CALIBRATION_CYCLES, CALIBRATIONS = 200_000, 3
+LONGEST_KERNEL = 0.1  # seconds, of the probe's own; a desktop's watchdog resets the GPU after 2
+SETTLING = 0.00005  # seconds
+_STREAM_FIELDS = ("stream_id", "device_index", "device_type")
 
 
 class Mark:
@@ -38,13 +44,19 @@ class Gpu:
         self._cycles_per_second = 0.0
         self._anchor: tuple[Any, float] | None = None
         self._events: set[weakref.ref[Any]] = set()
+        self._captures = Captures(torch)
+        self._latest: Mark | None = None
+        self._current_captures: Callable[[], object] = getattr(self._cuda, "is_current_stream_capturing", bool)
+        self._settling = SETTLING if getattr(torch.version, "hip", None) or sys.platform == "win32" else 0.0
 
     def watch(self, patches: Patches) -> None:
         patches.observe(self._cuda, "set_stream", before=self._stream_chosen)
-        graph = getattr(self._cuda, "CUDAGraph", None)
-        if graph:
-            patches.observe(graph, "capture_begin", before=lambda args, kwargs: self._capture(True))
-            patches.observe(graph, "capture_end", after=lambda args, result: self._capture(False))
+        for owner, name in (
+            (self._cuda.Stream, "__enter__"),
+            (getattr(self._torch, "accelerator", None), "set_stream"),
+        ):
+            if hasattr(owner, name):
+                patches.observe(owner, name, before=self._stream_chosen)
 
     def forked(self) -> None:
         """A context does not survive a fork, nor does the thread that may have held the lock."""
@@ -53,14 +65,16 @@ class Gpu:
         self.lock = threading.RLock()
         self.usable, self.broken = False, self.device is not None
 
-    def _capture(self, begins: bool) -> None:
+    def capture(self, begins: bool) -> None:
         """A query from any thread would spoil the capture of a CUDA graph."""
         with self.lock:
             self.capturing = begins
             self.usable = not begins and not self.broken and self.stream is not None
 
     def _stream_chosen(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        stream = args[0] if args else kwargs.get("stream")
+        stream: Any = args[0] if args else kwargs.get("stream")
+        if type(stream) is getattr(self._torch, "Stream", self) and stream.device.type == "cuda":
+            stream = self._cuda.Stream(**{name: getattr(stream, name) for name in _STREAM_FIELDS})
         # torch's own streams come from a pool and are never destroyed; an external one may be.
         if type(stream) is self._cuda.Stream and not _is_external(stream):
             self._follow(stream)
@@ -100,17 +114,40 @@ class Gpu:
         if not _is_external(self.stream):
             self._follow(self.stream)
 
-    def enter_thread(self) -> None:
+    def enter_thread(self) -> int | None:
         """A thread starts on device 0, and some versions of CUDA would make a context there."""
         self._cuda.set_device(self.device)
+        self._captures.relax_thread()
+        self._cuda.mem_get_info(self.device)  # gives the thread its context, without which the driver tells nothing
+        return self.device
 
     @property
     def one_stream(self) -> bool:
         return len(self._streams) == 1
 
+    def is_captured(self) -> bool:
+        """Call from the job's thread. Whether its work is going into a graph, torch's or another library's."""
+        return self.capturing or (self.usable and bool(self._current_captures()))
+
+    def is_open(self) -> bool:
+        """Whether the sampler's thread may use the job's streams just now."""
+        captures = self._captures
+        return not captures.expected and not any(captures.forbid(handle) for _, handle in self._streams)
+
     def busy(self) -> bool:
+        """Where the streams may not be asked, the job's latest event stands for them."""
+        if not self.is_open():
+            return bool(self._latest and not self._latest.query())
         devices = self._devices
-        return any(key[0] in devices and not stream.query() for key, stream in self._streams.items())
+        return any(key[0] in devices and self._has_work(stream) for key, stream in self._streams.items())
+
+    def _has_work(self, stream: Any) -> bool:
+        """A query can itself give the GPU work: ROCm's queues a marker, and Windows' sends what it had held back."""
+        deadline = clock() + self._settling
+        while not stream.query():
+            if clock() > deadline:
+                return not stream.query()
+        return False
 
     def mark(self) -> Mark:
         """An event that completes when all the work given so far is done."""
@@ -118,11 +155,12 @@ class Gpu:
         # A WeakSet's callback is Python code, which would swallow a Ctrl-C that came while it ran.
         self._events.add(weakref.ref(mark, self._events.discard))
         mark.event.record(self.stream)
+        self._latest = mark
         return mark
 
     def moment_of(self, event: Any) -> float | None:
         """When a completed event did, by the host's clock. One recorded on an idle stream joins the clocks."""
-        if self.stream.query():
+        if self.is_open() and self.stream.query():
             anchor, moment = self.mark(), clock()
             while not anchor.query() and clock() - moment < ANCHOR_PATIENCE:
                 pass
@@ -134,9 +172,12 @@ class Gpu:
 
     def hold(self, seconds: float) -> None:
         """Keep the stream waiting, so that what is launched meanwhile runs back to back afterwards."""
-        if not self._cycles_per_second:
-            self._cycles_per_second = max(self._calibrate() for _ in range(CALIBRATIONS))
-        self._cuda._sleep(int(seconds * self._cycles_per_second))
+        with self._cuda.device(self.device):
+            if not self._cycles_per_second:
+                self._cycles_per_second = max(self._calibrate() for _ in range(CALIBRATIONS))
+            pieces = max(1, math.ceil(seconds / LONGEST_KERNEL))
+            for _ in range(pieces):
+                self._cuda._sleep(int(seconds / pieces * self._cycles_per_second))
 
     def _calibrate(self) -> float:
         """Too low if this thread loses its core meanwhile."""
@@ -148,14 +189,15 @@ class Gpu:
         return CALIBRATION_CYCLES / max(between(first, second), 5e-5)
 
     def can_hold(self) -> bool:
-        if not self.usable or self._cuda.current_stream() != self.stream:
+        if not self.usable or self._cuda.current_stream(self.device) != self.stream:
             return False
         if self._sleeps is None:
             self._sleeps = bool(self._journal.guarded("close look", self._load_sleep)())
         return self._sleeps
 
     def _load_sleep(self) -> bool:
-        private.call(self._torch, "cuda._sleep", 1)
+        with self._cuda.device(self.device):
+            private.call(self._torch, "cuda._sleep", 1)
         return True
 
     def fail(self, error: Exception) -> None:

@@ -12,6 +12,7 @@ from typing import Any, Iterable, NamedTuple
 
 from . import private
 from .journal import Journal
+from .models import local_bytes
 from .stacks import is_installed
 
 MOST_ENTRIES = 30_000  # three for each tensor
@@ -82,8 +83,8 @@ def _in_main_thread() -> bool:
 
 def footprint(
     entries: list[Entry], held: int, weights: Iterable[Any], passes: list[tuple[int, str]]
-) -> list[list[int]]:
-    """The step's fullest moments, each as the bytes that are fixed and the bytes that grow with the batch.
+) -> tuple[list[list[int]], int]:
+    """The step's fullest moments, each as fixed bytes and bytes that grow with the batch; and its largest such block.
 
     `held` was allocated when the step began. `passes` says after how many allocations each phase began. A block counts
     as fixed when it has the size of a weight, and is one of as many as the phase can make: half-precision copies in the
@@ -92,11 +93,11 @@ def footprint(
     like_weight: collections.Counter[int] = collections.Counter()
     like_half: collections.Counter[int] = collections.Counter()
     for weight in weights:
-        like_weight[weight.numel() * weight.element_size()] += weight.requires_grad
-        like_half[weight.numel() * 2] += weight.element_size() > 2
+        like_weight[local_bytes(weight)] += weight.requires_grad
+        like_half[local_bytes(weight) * 2 // weight.element_size()] += weight.element_size() > 2
     live: dict[int, bool] = {}
     in_use: collections.Counter[int] = collections.Counter()
-    fixed = scaled = earlier = made = 0
+    fixed = scaled = earlier = made = largest = 0
     phase, after_backward, points = "", False, []
     for entry in entries:
         while passes and passes[0][0] <= made:
@@ -106,7 +107,7 @@ def footprint(
             gradients = like_weight[entry.size] * (1 if phase == "backward" else 4 * (after_backward and not phase))
             is_fixed = live[entry.address] = in_use[entry.size] < gradients + like_half[entry.size] * (phase != "plain")
             in_use[entry.size] += is_fixed
-            made += 1
+            made, largest = made + 1, max(largest, 0 if is_fixed else entry.size)
         elif entry.address in live:
             is_fixed = live.pop(entry.address)
             in_use[entry.size] -= is_fixed
@@ -117,7 +118,7 @@ def footprint(
         fixed, scaled = (fixed + change, scaled) if is_fixed else (fixed, scaled + change)
         if entry.allocates:
             points.append((fixed, scaled))
-    return [[held - earlier + fixed, earlier + scaled] for fixed, scaled in _outermost(points)]
+    return [[held - earlier + fixed, earlier + scaled] for fixed, scaled in _outermost(points)], largest
 
 
 def _outermost(points: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -13,12 +13,12 @@ from threading import get_ident
 from types import FrameType
 from typing import Any, Iterable
 
-from . import history, names, private, source
+from . import history, names, private, source, system
 from .gpu import Gpu
 from .history import History
 from .journal import Journal
 from .keepers import Keepers
-from .models import Models
+from .models import Models, local_bytes
 from .names import QUOTED
 from .notes import Notes
 from .patches import Patches
@@ -148,6 +148,9 @@ class Memory:
         self._steps.listeners.pop("memory", None)
         entries = self._history.stop()
         weights = self._models.weights(self._gpu.device)
+        points, largest = (
+            history.footprint(entries, traced["allocated"], weights, self._passes) if entries else (None, 0)
+        )
         self._journal.add(
             "footprint",
             **{**self._state(self._gpu.device), "gradients": traced.get("gradients", 0)},
@@ -156,7 +159,8 @@ class Memory:
             input=traced.get("input"),
             held=traced["allocated"],
             fullest=traced.get("fullest", 0),
-            points=entries and history.footprint(entries, traced["allocated"], weights, self._passes),
+            points=points,
+            largest=largest,
         )
 
     def _end_suspicion(self, frame: FrameType | None) -> None:
@@ -178,6 +182,8 @@ class Memory:
     def _state(self, device: int | None) -> dict[str, Any]:
         cuda, weights = self._torch.cuda, self._models.weights(device)
         free, total = cuda.mem_get_info(device)
+        if getattr(cuda.get_device_properties(device), "is_integrated", False):  # its "free" leaves out the page cache
+            free = min(total, max(free, system.available_memory() or 0))
         optimizers = self._notes.optimizers()
         states = [state for optimizer in optimizers for state in list(vars(optimizer).get("state", {}).values())]
         values = [value for state in states if isinstance(state, dict) for value in state.values()]
@@ -251,7 +257,7 @@ class Memory:
 
 
 def _bytes(tensors: Iterable[Any]) -> int:
-    return sum(tensor.numel() * tensor.element_size() for tensor in tensors if tensor is not None)
+    return sum(local_bytes(tensor) for tensor in tensors if tensor is not None)
 
 
 def _optimizer_name(optimizer: Any) -> str:

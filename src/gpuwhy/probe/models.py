@@ -48,6 +48,11 @@ class Models:
         self._describe(model, module, self.first_tensor((args, kwargs)))
         return model
 
+    def number_of(self, module: Any) -> int:
+        """0 for one that has not been called yet."""
+        model = self._known.get(id(module))
+        return model.number if model else 0
+
     def first_tensor(self, value: Any, depth: int = 3) -> Any:
         if isinstance(value, self._tensor):
             return value
@@ -79,7 +84,7 @@ class Models:
             "model": {
                 "name": type(whole).__name__,
                 "count": sum(weight.numel() for weight in weights),
-                "bytes": sum(weight.numel() * weight.element_size() for weight in weights),
+                "bytes": sum(map(local_bytes, weights)),
                 "checkpointing": _is_checkpointed(whole.modules()),
                 "progress": None if reached is None else (reached + 1) / len(layers),
             }
@@ -109,6 +114,7 @@ class Models:
             type(inner),
             [weight for _, _, weight in weights.values()],
             batch,
+            _sharded_device(self._torch, modules),
             convolutional=convolutional,
             quantized=any(_is_packed(owner) for owner in modules),
             replicas=[device for device in replicas or () if isinstance(device, int)],
@@ -116,13 +122,16 @@ class Models:
             checkpointed=_is_checkpointed(modules),
         )
 
-    def register(self, kind: type | None, weights: list[Any], batch: Any, **more: Any) -> int:
+    def register(
+        self, kind: type | None, weights: list[Any], batch: Any, computes_on: str | None = None, **more: Any
+    ) -> int:
         sizes: collections.Counter[str] = collections.Counter()
         types: collections.Counter[str] = collections.Counter()
         for weight in weights:
-            sizes[str(weight.device)] += weight.numel() * weight.element_size()
+            sizes[str(weight.device)] += local_bytes(weight)
             types[str(weight.dtype).replace("torch.", "")] += weight.numel()
         devices = [device for device, _ in sizes.most_common()] or ([] if batch is None else [str(batch.device)])
+        devices = [computes_on] if computes_on else devices
         cards = [int(device[5:]) for device in devices if device.startswith("cuda:")]
         if not cards and more.get("spilled") and self._torch.cuda.is_initialized():
             cards = [self._torch.cuda.current_device()]
@@ -144,6 +153,24 @@ class Models:
                 **more,
             )
         return self._numbers.get(key, -1)
+
+
+def local_bytes(tensor: Any) -> int:
+    """A DTensor's own size is that of all its shards, on every rank together."""
+    local = getattr(tensor, "_local_tensor", tensor)
+    return int(local.numel() * local.element_size())
+
+
+def _sharded_device(torch: Any, modules: list[Any]) -> str | None:
+    """FSDP computes on its rank's device, also where it keeps the weights on the CPU in between."""
+    for module in modules:
+        kinds = {kind.__name__ for kind in type(module).__mro__}
+        if "FullyShardedDataParallel" in kinds and "compute_device" in vars(module):
+            return str(module.compute_device)
+        weights = module.parameters() if "FSDPModule" in kinds else ()
+        if any(hasattr(weight, "device_mesh") and weight.device_mesh.device_type == "cuda" for weight in weights):
+            return f"cuda:{torch.cuda.current_device()}"
+    return None
 
 
 def _is_checkpointed(modules: Iterable[Any]) -> bool:

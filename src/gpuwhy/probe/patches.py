@@ -35,11 +35,19 @@ class Patches:
         self._made.append((owner, name, vars(owner).get(name, _ABSENT), wrapper))
         setattr(owner, name, wrapper)
 
-    def observe(self, owner: Any, name: str, before: Before | None = None, after: After | None = None) -> None:
-        """Call `before(args, kwargs)` and `after(args, result)` around a function. Their faults stop nothing."""
+    def observe(
+        self,
+        owner: Any,
+        name: str,
+        before: Before | None = None,
+        after: After | None = None,
+        failed: After | None = None,
+    ) -> None:
+        """Call `before(args, kwargs)`, then `after(args, result)` or `failed(args, error)`. They cannot raise."""
         original, traced = getattr(owner, name), self.traced
         first = before and self.journal.guarded(name, before)
         then = after and self.journal.guarded(name, after)
+        otherwise = failed and self.journal.guarded(name, failed)
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if traced() or not self._made:  # a copy of a wrapper may outlive `undo`
@@ -50,6 +58,8 @@ class Patches:
                 result = original(*args, **kwargs)
             except BaseException as error:
                 hiding.step_aside(error)
+                if otherwise:
+                    otherwise(args, error)
                 raise
             if then:
                 then(args, result)

@@ -102,8 +102,7 @@ class Sampler:
     def _tick(self, seconds: float, late: float) -> float:
         steps, gpu = self._steps, self._gpu
         if gpu.device != self._device and gpu.usable:
-            self._call_cuda(gpu.enter_thread)
-            self._device = gpu.device
+            self._device = self._call_cuda(gpu.enter_thread)
         blind_until = self.blind_until
         idle, phase, model, key, last_event, now = self._glimpse()
         spotter = self.spotter
@@ -114,7 +113,7 @@ class Sampler:
             idle_seconds = seconds if idle else 0.0
             if steps.seconds > LONG_STEP and gpu.usable:
                 if not idle:
-                    steps.last_event = self._call_cuda(gpu.mark)
+                    steps.last_event = self._call_cuda(lambda: gpu.mark() if gpu.is_open() else last_event)
                 elif late > LATE and last_event:
                     idle_seconds = self._idle_part(seconds, late, last_event, now)
             cpu, self._cpu = self._cpu, steps.cpu_clock()
@@ -189,7 +188,7 @@ class Sampler:
         if function and function.module.startswith(("torch.nn", "torch.optim")):
             return
         before, began, cpu = self._call_cuda(self._allocations), clock(), self._steps.cpu_clock()
-        if before is None:
+        if not before:  # only torch's own caching allocator counts them
             return
         time.sleep(SECOND_LOOK)
         after, later = self._call_cuda(self._allocations), self._stacks.key(frame_of(self._steps.thread))

@@ -1,13 +1,15 @@
 """Finds the steps of a job. A step is one batch through the model, whatever loop or framework drives it.
 
 A step begins with the first model call after a loader gave a batch, or when a call comes round again: the same
-module, from the same place. Calls that are repeated on the way to one backward pass belong together.
+module, from the same place. Calls that are repeated on the way to one backward pass belong together. The replay of
+a CUDA graph counts as the calls that it captured.
 """
 
 from __future__ import annotations
 
 import sys
 from threading import get_ident
+from types import FrameType
 from typing import Any, Callable
 
 from . import private, system
@@ -30,6 +32,14 @@ def _nothing(*_: object) -> None:
     pass
 
 
+class Captured:
+    """What went into a CUDA graph."""
+
+    model = 0
+    trains = False
+    input: tuple[int, Any, Any] | None = None
+
+
 class Steps:
     def __init__(
         self, torch: Any, journal: Journal, stacks: Stacks, models: Models, stretches: Stretches, gpu: Gpu
@@ -40,6 +50,7 @@ class Steps:
         journal.guarded("steps", private.call)(torch, tracing)  # says so if it is lacking
         self._jit_tracing = private.question(torch, tracing)
         self._compiling = private.question(torch, "compiler.is_compiling")
+        self._autocasting = private.question(torch, "is_autocast_enabled")
         self.off = False
         self.on_step: Callable[[float], None] = _nothing  # called when `count` reaches `call_at`, or a stretch is due
         self.on_error: Callable[[BaseException], None] = _nothing
@@ -71,6 +82,10 @@ class Steps:
         self._backwards = self._forwards = 0
         self._loss_device: Any = None
         self._loss_model = 0
+        self.captured: Captured | None = None  # while torch captures a graph
+        self.replayed = self.was_replayed = self._has_replayed = False
+        self.autocast = False  # whether it was seen to be on inside a model
+        self.peeking = False  # for the rest of this step
 
     def watch(self, patches: Patches) -> None:
         torch, traced = self._torch, patches.traced
@@ -80,6 +95,8 @@ class Steps:
             if traced():
                 return call(*args, **kwargs)
             outermost = not self.phase and self._enter_model(args, kwargs)
+            if self.peeking:
+                self._peek()
             try:
                 return call(*args, **kwargs)
             except BaseException as error:
@@ -109,6 +126,10 @@ class Steps:
         patches.replace(torch.nn.Module, "__call__", __call__)
         patches.replace(torch.autograd, "backward", run_backward)
 
+    def _peek(self) -> None:
+        """Mixed precision may begin only inside the model's forward."""
+        self.autocast = self.autocast or bool(self.phase and self._autocasting())
+
     def enter(self, phase: str) -> None:
         if self.listeners:
             self._tell(phase)
@@ -133,8 +154,13 @@ class Steps:
         try:
             module = args[0]
             fields = module.__dict__
-            if not (fields.get("_modules") or fields.get("_parameters") or "_c" in fields) or self._unreal():
+            if not (fields.get("_modules") or fields.get("_parameters") or "_c" in fields):
                 return False  # a loss or a transform
+            if self._unreal():
+                if self.captured and not self.captured.model:
+                    self.captured.model = self._models.number_of(module)
+                    self.captured.input = self.input_of(args, kwargs)
+                return False
             model = self._models.find(module, args, kwargs)
             if not model.number:
                 return False
@@ -162,6 +188,8 @@ class Steps:
     def _enter_backward(self, args: tuple[Any, ...]) -> bool:
         try:
             if self._unreal():
+                if self.captured:
+                    self.captured.trains = True
                 return False
             outermost = not self.phase
             # With plain tensors, or a model inside a compiled function, this is all that can be seen of a step.
@@ -172,12 +200,7 @@ class Steps:
                 if self.fed is not None or call in self._calls or not self.count:
                     self._begin((), {})
                 self._note(call, number)
-            if not self.trained:
-                self.trained, self.graph_in_eval = True, None
-                self.trained_count += 1
-                if self.trained_count == 1:
-                    self.count -= self._unproven
-                    self._stretches.restart()
+            self._trains()
             if outermost:
                 self._backwards += 1
                 self.enter(BACKWARD)
@@ -185,6 +208,47 @@ class Steps:
             self._give_up(error)
             return False
         return outermost
+
+    def _trains(self) -> None:
+        if not self.trained:
+            self.trained, self.graph_in_eval = True, None
+            self.trained_count += 1
+            if self.trained_count == 1:
+                self.count -= self._unproven
+                self._stretches.restart()
+
+    def enter_replay(self, graph: int, captured: Captured | None, caller: FrameType) -> bool:
+        """Return whether `leave` must follow."""
+        try:
+            if self._unreal():
+                return False
+            outermost, call = not self.phase, (graph, id(caller.f_code), caller.f_lasti)
+            if not self._has_replayed:  # the steps before it were its warm-up
+                self._has_replayed = True
+                self._stretches.restart()
+                self._journal.add("replay", stack=self._stacks.here())
+            if outermost:
+                self._replay_outside_model(call, captured or Captured())
+            self.replayed = True
+        except Exception as error:
+            self._give_up(error)
+            return False
+        return outermost
+
+    def _replay_outside_model(self, call: tuple[int, int, int], captured: Captured) -> None:
+        if self._gpu.device is None:  # the model was never called but in a capture, or in compiled code
+            self._gpu.use([self._torch.cuda.current_device()])
+        whole_step = bool(captured.model) and self.trained and not self.replayed
+        if self.fed is not None or not self.count or call in self._calls or whole_step:
+            self._unproven = 0
+            self._begin((), {})
+            self.input = captured.input or self.input
+        self._forwarded = True
+        self._forwards += 1
+        self._note(call, captured.model)
+        if captured.trains:
+            self._trains()
+        self.enter(FORWARD)
 
     def _note_graph(self, call: tuple[int, int, int], model: Model) -> None:
         """A model that has only ever been in eval mode may be training with its norm layers frozen."""
@@ -197,7 +261,7 @@ class Steps:
         self.graph_in_eval = None
 
     def _unreal(self) -> bool:
-        return bool(self.off or self._gpu.capturing or self._compiling() or self._jit_tracing())
+        return bool(self.off or self._compiling() or self._jit_tracing() or self._gpu.is_captured())
 
     def _is_new_step(self, call: tuple[int, int, int], model: Model, training: bool) -> bool:
         if self.fed is not None or not self.count or self.forced:
@@ -232,6 +296,7 @@ class Steps:
         if self.count:
             stretch, seconds = stretches.current, now - self.began
             stretch.steps += 1
+            stretch.replayed += self.replayed
             stretch.samples += self.input[0] if self.input else 0
             if self.trained:
                 stretch.trained += 1
@@ -254,7 +319,8 @@ class Steps:
         self._was_forced, self.forced = self.forced, False
         self.began = now
         self.was_trained, self.was_fed = self.trained, self.fed is not None
-        self.trained = self._forwarded = False
+        self.was_replayed, self.replayed = self.replayed, False
+        self.trained = self._forwarded = self.peeking = False
         self.graph_in_eval = None
         self._calls.clear()
         if now >= stretches.due or self.count >= self.call_at:

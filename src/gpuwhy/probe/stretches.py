@@ -23,7 +23,7 @@ Tally = Dict[Site, List[float]]  # seconds, of which the GPU was idle, of which 
 class Stretch:
     def __init__(self, start: float) -> None:
         self.start = self.end = start
-        self.steps = self.trained = self.samples = 0
+        self.steps = self.trained = self.replayed = self.samples = 0
         self.trained_seconds = self.longest = 0.0
         self.held = False
         self.memory: list[int] | None = None
@@ -155,6 +155,7 @@ class Stretches:
             on_gpu=stretch.event is not None and not self._gpu.broken,
             steps=stretch.steps,
             trained=stretch.trained,
+            replayed=stretch.replayed,
             samples=stretch.samples,
             longest=round(stretch.longest, 6),
             held=stretch.held,

@@ -51,6 +51,12 @@ def cpu_quota() -> float | None:
     return min(quotas, default=None)
 
 
+def available_memory() -> int | None:
+    """Only Linux says."""
+    lines = [line.split() for line in read("/proc/meminfo").splitlines()]
+    return next((int(words[1]) << 10 for words in lines if words[:1] == ["MemAvailable:"]), None)
+
+
 def thread_clock() -> Callable[[], float]:
     """A clock of the calling thread's CPU time that other threads can read. Failing that, the whole process's."""
     if not hasattr(time, "pthread_getcpuclockid"):

@@ -14,6 +14,7 @@ from . import names, private
 from .coast import Coast
 from .errors import Errors
 from .gpu import Gpu
+from .graphs import Graphs
 from .journal import Journal, clock
 from .loaders import Loaders
 from .look import Look
@@ -55,6 +56,7 @@ class Watch:
         self._look = Look(torch, journal, patches, stacks, steps, stretches, gpu, self.sampler)
         self._loaders = Loaders(journal, stacks, steps, stretches)
         self._coast = Coast(torch, journal, patches, steps, stretches, self._loaders)
+        self._graphs = Graphs(torch, steps, gpu, self._coast.end)
         self.sampler.on_coasting = self._coast.mind
         self._memory = Memory(torch, journal, stacks, steps, gpu, models, notes)
         self._startup = Startup(torch, journal, stacks, gpu, self._memory.attach)
@@ -76,6 +78,7 @@ class Watch:
         guarded("start-up", self._startup.watch)(patches)
         guarded("steps", self.steps.watch)(patches)
         guarded("streams", self._gpu.watch)(patches)
+        guarded("graphs", self._graphs.watch)(patches)
         guarded("memory", self._memory.watch)(patches)
         guarded("loaders", self._watch_loaders)()
         guarded("workers", self._watch_workers)()
@@ -117,8 +120,8 @@ class Watch:
             self._journal.dormant = False
             self.finalizer = multiprocessing.util.Finalize(None, self._end, exitpriority=-100)
         if steps.count >= self._notes_due or (steps.was_trained and steps.trained_count <= 2):
-            self._notes_due = 1 << steps.count.bit_length()
-            guarded("settings", self._startup.note_settings)()
+            self._notes_due, steps.peeking = 1 << steps.count.bit_length(), not steps.autocast
+            guarded("settings", self._startup.note_settings)(steps.autocast)
             guarded("frameworks", self._notes.read)()
         if steps.count == PLAN_AT_STEP:
             guarded(
