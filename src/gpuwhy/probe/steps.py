@@ -15,6 +15,7 @@ from typing import Any, Callable
 from . import private, system
 from .gpu import Gpu
 from .hiding import step_aside
+from .inputs import Inputs
 from .journal import Journal, clock
 from .models import Model, Models
 from .patches import Patches
@@ -45,7 +46,7 @@ class Steps:
         self, torch: Any, journal: Journal, stacks: Stacks, models: Models, stretches: Stretches, gpu: Gpu
     ) -> None:
         self._torch, self._journal, self._models, self._stretches, self._gpu = torch, journal, models, stretches, gpu
-        self._stacks, self._tensor = stacks, torch.Tensor
+        self._stacks, self._inputs = stacks, Inputs(torch, journal, models)
         tracing = "_C._get_tracing_state"
         journal.guarded("steps", private.call)(torch, tracing)  # says so if it is lacking
         self._jit_tracing = private.question(torch, tracing)
@@ -344,22 +345,7 @@ class Steps:
             stretch.models[number] += count
 
     def input_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, Any, Any]:
-        fed = self.fed or 0
-        batch = first = args[1] if len(args) > 1 else None
-        if not isinstance(batch, self._tensor):
-            batch = self._models.first_tensor((args, kwargs))
-            if batch is None or getattr(batch, "is_nested", False):
-                return fed, None, None
-            if isinstance(first, list) and len(first) <= fed:  # one tensor a sample, as detectors take them
-                return len(first), (len(first), *batch.shape), batch.dtype
-        elif getattr(batch, "is_nested", False):
-            return fed, None, None
-        shape = batch.shape
-        if not shape or type(shape[0]) is not int:
-            return 0, None, None
-        # The first dimension is not the batch when sequences come first, or a graph's nodes.
-        size = min(shape[0], fed) if fed and (shape[0] == fed or fed not in shape[1:2]) else fed or shape[0]
-        return size, shape, batch.dtype
+        return self._inputs.of(args, kwargs, self.fed or 0)
 
     def _give_up(self, error: Exception) -> None:
         self.off = True
