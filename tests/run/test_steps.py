@@ -114,10 +114,9 @@ def test_start_up_and_the_epoch_are_told_apart(gpu):
 
 
 SPY = """
-import traceback
+import sys
 many, seen = torch.utils.data.DataLoader(torch.zeros(2500, 4), batch_size=5), []
-names = lambda: [frame.f_code.co_name for frame, _ in traceback.walk_stack(None)]
-net.register_forward_hook(lambda *_: seen.append("__call__" in names()))
+sys.setprofile(lambda frame, event, _: event == "call" and frame.f_code.co_name == "_begin" and seen.append(1))
 """
 BRISK = {
     "a loader": "for _ in range(10):\n    for batch in many:\n        net(batch).sum().backward()",
@@ -144,9 +143,9 @@ BRISK = {
 
 @pytest.mark.timed
 @pytest.mark.parametrize("loop", BRISK)
-def test_very_short_steps_are_counted_exactly_with_the_wrappers_mostly_out(bare, loop):
+def test_very_short_steps_are_counted_exactly_and_mostly_only_counted(bare, loop):
     train = script(bare, PRELUDE + SPY + textwrap.dedent(BRISK[loop]) + "\nprint(sum(seen))")
     run = watch(bare, CPU_PYTHON, train)
     assert (run.metrics["steps"], run.report["unknown"]) == (5000, [])
-    assert int(run.process.stdout) < 1500
+    assert 100 < int(run.process.stdout) < 1500
     assert watch(bare, CPU_PYTHON, train, options=("--steps", "1234")).metrics["steps"] == 1234

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable, NamedTuple
 
-from .hiding import step_aside
+from .hiding import pass_on, step_aside
 from .journal import Journal
 from .patches import Patches
 
@@ -84,7 +84,8 @@ class Calls:
             if target == "cpu":
                 return Call(name, "download", _size(source), blocking)
             return Call(name, "upload", _size(source), blocking, source.is_pinned())
-        except Exception:  # bad arguments, which the call itself will complain of
+        except Exception as error:  # bad arguments, which the call itself will complain of
+            pass_on(error)
             return None
 
     def _target(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:

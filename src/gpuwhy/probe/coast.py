@@ -1,7 +1,7 @@
-"""Keeps the probe cheap on very short steps, where its wrappers would cost several percent.
+"""Keeps the probe cheap on very short steps and on steps of many small calls, where it would cost several percent.
 
-Once such steps have settled into a pattern, the wrappers are taken out for a while at a time, and one light tap
-counts the steps: on the loader, on the backward pass, or on the model. Any break in the pattern puts them back.
+Once such steps have settled into a pattern, they are only counted for a while at a time, by one light tap: on the
+loader, on the backward pass, or on the module that begins each. Any break in the pattern ends that.
 """
 
 from __future__ import annotations
@@ -16,9 +16,10 @@ from .patches import Patches
 from .steps import LONG_STEP, Steps
 from .stretches import Stretches
 
-FIRST_STEP = 150
+FIRST_CALL, FEWEST_SEEN = 150, 34  # model calls, and steps, that are watched in full
+SHORT_CALL = 0.0005  # seconds, for each model call of a step
 PATTERN = 3  # like steps in a row
-SHORTEST = 40  # steps; changing the wrappers costs about as much as keeping them for twenty
+SHORTEST = 40  # model calls; changing the wrappers costs about as much as keeping them for twenty
 SECONDS, SHARE = (0.5, 4.0), 0.2  # a span lasts this share of the run so far, within these bounds
 OVERDUE = 2.0  # seconds without a step, after which the job has probably gone on to something that the tap cannot see
 
@@ -26,11 +27,11 @@ OVERDUE = 2.0  # seconds without a step, after which the job has probably gone o
 class Span:
     """What a tap has counted."""
 
-    __slots__ = ("allowed", "feed", "last", "passed", "target", "waited")
+    __slots__ = ("allowed", "feed", "last", "passed", "target", "trained", "waited")
 
     def __init__(self, allowed: int, target: int, feed: Feed | None) -> None:
         self.allowed, self.target, self.feed = allowed, target, feed
-        self.passed, self.waited, self.last = 0, 0.0, clock()
+        self.passed, self.trained, self.waited, self.last = 0, 0, 0.0, clock()
 
 
 class Coast:
@@ -48,51 +49,55 @@ class Coast:
         """The step count at which `begin` may succeed."""
         steps = self._steps
         self._unsettled = self._unsettled + 1 if steps.alike < PATTERN else 0
-        return max(FIRST_STEP, steps.count + (PATTERN if 0 < self._unsettled <= PATTERN else SHORTEST))
+        return max(self._first_step, steps.count + (PATTERN if 0 < self._unsettled <= PATTERN else self._shortest))
+
+    @property
+    def _first_step(self) -> int:
+        return max(FEWEST_SEEN, FIRST_CALL // max(1, self._steps.calls))
+
+    @property
+    def _shortest(self) -> int:
+        return max(PATTERN, SHORTEST // max(1, self._steps.calls))
 
     def begin(self, until: int) -> bool:
         """Call as a step begins. `until` is the count of the next step that must be seen."""
         steps, feed = self._steps, self._loaders.last
-        fed, backwards, calls = steps.pattern
-        if steps.count < FIRST_STEP or steps.alike < PATTERN or not 0 < steps.seconds < LONG_STEP or steps.listeners:
+        (fed, backwards, leader), calls = steps.pattern, max(1, steps.calls)
+        costly = 0 < steps.seconds < max(LONG_STEP, calls * SHORT_CALL)
+        if steps.count < self._first_step or steps.alike < PATTERN or not costly or steps.listeners:
             return False
         seconds = max(SECONDS[0], min(SECONDS[1], SHARE * self._stretches.age), self._stretches.due - steps.began)
         allowed = min(until - steps.count - 1, int(seconds / steps.seconds))
         if fed and feed and feed.workers:  # the end of its epoch must be timed
             allowed = min(allowed, (self._loaders.length_of(feed) or 1 << 62) - feed.given)
-        countable = fed or backwards == 1 or (calls == 1 and not backwards)
-        if fed != steps.was_fed or allowed < SHORTEST or not countable or steps.was_replayed or compiler_in_use():
+        countable = fed or backwards == 1 or (leader and not backwards)
+        if fed != steps.was_fed or allowed < self._shortest or not countable or steps.was_replayed or compiler_in_use():
             return False
-        self._wrappers.suspend(("__call__", "backward", "grad", *["__next__"] * fed))
         if fed and feed:
+            self._wrappers.suspend(("__next__",))
             self._span = Span(allowed, id(feed.iterator()), feed)
-            self._tap(self._torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", self._span)
-        elif backwards:
-            self._span = Span(allowed, 0, None)
-            self._span.passed = -1  # the first is that of the step which begins now
-            self._tap(self._torch.autograd, "backward", self._span)
+            self._tap_loader(self._span)
+            steps.coast(self)
         else:
-            self._span = Span(allowed, steps.module, None)
-            self._tap_model(self._span)
+            self._span = Span(allowed, 0 if backwards else leader, None)
+            self._span.passed = -backwards  # the first backward pass is that of the step which begins now
+            steps.coast(self, models=not backwards, backwards=True)
         self._taps.observe(self._torch.nn.Module, "train", before=self._mode_set)
-        self._deadline, self._unsettled, steps.coasting = clock() + 2 * seconds, 0, True
+        self._deadline, self._unsettled = clock() + 2 * seconds, 0
         return True
 
-    def _tap(self, owner: Any, name: str, span: Span) -> None:
-        original = getattr(owner, name)  # torch.compile never puts it in a graph, so the tap need not hide
-        limit = span.passed  # the backward pass that ends a span is one more step's
+    def _tap_loader(self, span: Span) -> None:
+        kind = self._torch.utils.data.dataloader._BaseDataLoaderIter
+        original = kind.__next__  # torch.compile never puts it in a graph, so the tap need not hide
 
-        def tap(*args: Any, **kwargs: Any) -> Any:
+        def tap(*args: Any) -> Any:
             call: Callable[..., Any] = original
-            if span is self._span and (
-                span.passed - limit >= span.allowed or (span.target and span.target != id(args[0]))
-            ):
-                span.passed -= limit
+            if span is self._span and (span.passed >= span.allowed or span.target != id(args[0])):
                 self.end()
-                call = getattr(owner, name)
+                call = kind.__next__
             began = clock()
             try:
-                result = call(*args, **kwargs)
+                result = call(*args)
             except BaseException as error:
                 step_aside(error)
                 if not (isinstance(error, StopIteration) and span.feed and not span.feed.workers):
@@ -103,27 +108,28 @@ class Coast:
             span.waited += now - began
             return result
 
-        self._taps.replace(owner, name, tap)
+        self._taps.replace(kind, "__next__", tap)
 
-    def _tap_model(self, span: Span) -> None:
-        module, traced = self._torch.nn.Module, self._wrappers.traced
-        original, target = module.__call__, span.target
+    def counts_model(self, module: int) -> bool:
+        span = self._span
+        if span and module == span.target:
+            if span.passed < span.allowed:
+                span.passed, span.last = span.passed + 1, clock()
+            else:
+                self.end()
+        return self._span is not None
 
-        def tap(*args: Any, **kwargs: Any) -> Any:
-            call = original
-            if id(args[0]) == target and not traced() and span is self._span:
-                if span.passed < span.allowed:
-                    span.passed, span.last = span.passed + 1, clock()
-                else:
-                    self.end()
-                    self._steps.forced, call = True, module.__call__  # called from here, it would not seem repeated
-            try:
-                return call(*args, **kwargs)
-            except BaseException as error:
-                step_aside(error)
-                raise
-
-        self._taps.replace(module, "__call__", tap)
+    def counts_backward(self) -> bool:
+        span = self._span
+        if span and span.target and self._steps.trained_count:  # an update between rollouts
+            span.trained += 1
+        elif span and not span.target:
+            span.passed, span.last = span.passed + 1, clock()
+            if span.passed >= span.allowed:
+                self.end()
+        else:
+            self.end()
+        return self._span is not None
 
     def _mode_set(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if args[0].training != (args[1] if len(args) > 1 else kwargs.get("mode", True)):
@@ -151,6 +157,6 @@ class Coast:
             return
         self._taps.undo()
         self._wrappers.resume()
-        self._steps.skip(max(0, span.passed), span.last)
+        self._steps.skip(max(0, span.passed), span.last, span.trained)
         if span.feed:
             self._loaders.skip(span.feed, span.passed, span.waited)

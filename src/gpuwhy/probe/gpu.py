@@ -202,9 +202,9 @@ class Gpu:
 
     def fail(self, error: Exception) -> None:
         """After its first error CUDA is left alone: the job must meet that error in its own place."""
+        self._journal.fault("CUDA", error)
         if not isinstance(error, private.Lacking):
             self.usable, self.broken = False, True
-        self._journal.fault("CUDA", error)
 
 
 def between(first: Mark, second: Mark) -> float:

@@ -41,7 +41,7 @@ class Graphs:
         def replay(*args: Any, **kwargs: Any) -> Any:
             if traced():
                 return original(*args, **kwargs)
-            if steps.coasting:
+            if steps.coaster:
                 self._on_replay()
             graph = id(args[0]) if args else 0
             outermost = steps.enter_replay(graph, captured.get(graph), sys._getframe(1))

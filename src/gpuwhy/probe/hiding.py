@@ -32,6 +32,21 @@ def step_aside(error: BaseException) -> None:
         sys.excepthook = _hooked[1]
 
 
+def pass_on(error: BaseException) -> None:
+    """Raise it again if the job's signal handler raised it, which Python runs in whichever frame it interrupts.
+
+    A handler is known by its argument, which is the frame that called it.
+    """
+    entry, probe = error.__traceback__, __name__.rpartition(".")[0]
+    while entry and entry.tb_next:
+        interrupted, entry = entry.tb_frame, entry.tb_next
+        if entry.tb_frame.f_globals.get("__package__") != probe:
+            values = list(entry.tb_frame.f_locals.values())
+            values += [one for value in values if type(value) is tuple for one in value[-2:]]
+            if any(value is interrupted for value in values):
+                raise error
+
+
 def unhook() -> None:
     if _hooked and sys.excepthook is _hooked[1]:
         sys.excepthook = _hooked[0]

@@ -33,10 +33,26 @@ class Imports:
             self._before[name] = callback
 
     def after(self, name: str, callback: Callable[[Any], None]) -> None:
-        if name in sys.modules:
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        if name in sys.modules and not getattr(spec, "_initializing", False):
             callback(sys.modules[name])
-        else:
-            self._after.setdefault(name, []).append(callback)
+            return
+        if spec and name not in self._after:
+            self._await_end(name, spec)
+        self._after.setdefault(name, []).append(callback)
+
+    def _await_end(self, name: str, spec: Any) -> None:
+        """The module is halfway, as one that is importing torch is. Python marks its spec when it is whole."""
+        kind, imports = type(spec), self
+
+        def __setattr__(spec: Any, field: str, value: Any) -> None:
+            object.__setattr__(spec, field, value)
+            if field == "_initializing" and not value:
+                spec.__class__ = kind
+                for callback in imports._after.pop(name, ()) if name in sys.modules else ():
+                    callback(sys.modules[name])
+
+        spec.__class__ = type(kind.__name__, (kind,), {"__setattr__": __setattr__})
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name in self._before:

@@ -14,6 +14,7 @@ import sys
 import time
 from typing import Any, Callable
 
+from .hiding import pass_on
 from .private import Lacking
 
 MOST_BYTES = 18 << 20
@@ -82,6 +83,7 @@ class Journal:
             append(os.path.join(self.folder, self._name), data)
             self._size, self._last_written = self._size + len(data), len(data)
         except OSError as error:
+            pass_on(error)
             self.failure = error.strerror or repr(error)
             self._break_off(full=error.errno in (errno.ENOSPC, errno.EDQUOT))
 
@@ -96,7 +98,8 @@ class Journal:
                 return
 
     def fault(self, part: str, error: BaseException) -> None:
-        """A fault in the probe is noted once, and goes no further."""
+        """A fault in the probe is noted once, and goes no further. What the job's signal handler raised is none."""
+        pass_on(error)
         if isinstance(error, Lacking):
             if error.cost not in self._faults:
                 self._faults.add(error.cost)

@@ -111,8 +111,8 @@ class Look:
 
     def _fail(self, error: Exception) -> None:
         self.close()
-        self.due = sys.maxsize
         self._journal.fault("close look", error)
+        self.due = sys.maxsize
 
     def _start(self, holding: bool) -> None:
         if not compiler_in_use():
@@ -236,7 +236,7 @@ class Look:
             self._stretches.later(self._listened(self._seen))
 
     def _record_hold(self) -> None:
-        self._gpu.stream.synchronize()
+        self._gpu.mark().event.synchronize()  # a stream's would warn, in torch's mode for finding waits
         self._holds += 1
         spans = [(between(hold.ended, end), max(0.0, host - hold.seconds)) for hold, end, host in self._segments]
         self._results[self._steps.was_trained].append(sum(span for span, _ in spans))

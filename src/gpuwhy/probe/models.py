@@ -17,7 +17,7 @@ class Model:
     def __init__(self, module: Any, forget: Any) -> None:
         self.reference = weakref.ref(module, forget)
         self.training = module.training
-        self.has_trained = self.trainable = False
+        self.has_trained = self.trainable = self.called = False
         self.number = 0  # of its description in the record; 0 for a module with no weights
         self.device: Any = None
         self.owner: Any = None  # a weak reference to the module that holds its first parameter
@@ -42,7 +42,8 @@ class Models:
             return model
         else:
             owner = model.owner()
-            weight = None if owner is None else owner._parameters.get(model.name)
+            # A scripted module keeps them in something that is no dict.
+            weight = owner._parameters[model.name] if owner is not None and model.name in owner._parameters else None
             if weight is not None and weight.device == model.device:
                 return model
         self._describe(model, module, self.first_tensor((args, kwargs)))
@@ -106,7 +107,8 @@ class Models:
             self._known.pop(id(module), None)
         elif not any("_c" in vars(owner) or _is_packed(owner) for owner in modules):
             return
-        inner = vars(module)["_modules"].get("_orig_mod", module)  # what torch.compile wrapped
+        children = vars(module)["_modules"]
+        inner = children["_orig_mod"] if "_orig_mod" in children else module  # noqa: SIM401 (torch.compile wrapped it)
         replicas = isinstance(inner, self._torch.nn.DataParallel) and inner.device_ids
         convolutional = any("Conv" in type(owner).__name__ and hasattr(owner, "kernel_size") for owner in modules)
         self.convolve = self.convolve or convolutional

@@ -10,6 +10,7 @@ import weakref
 from typing import Any, Callable
 
 from . import names
+from .hiding import pass_on
 from .imports import Imports
 from .journal import Journal
 from .patches import Patches
@@ -94,7 +95,8 @@ def _script_names(name: str) -> bool:
 def _follow(value: Any, path: str) -> Any:
     try:
         return functools.reduce(getattr, path.split("."), value)
-    except Exception:  # another version of the framework, or too early
+    except Exception as error:  # another version of the framework, or too early
+        pass_on(error)
         return None
 
 

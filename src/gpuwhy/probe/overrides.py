@@ -64,6 +64,7 @@ class Overrides:
         *owners, name = override["target"].split(".")
         owner = functools.reduce(getattr, owners, module)
         original, places = getattr(owner, name), override["places"]
+        from .disguise import disguised  # by now the job has imported what that needs
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             try:
@@ -74,7 +75,7 @@ class Overrides:
                 step_aside(error)
                 raise
 
-        setattr(owner, name, functools.update_wrapper(hide(wrapper), original))
+        setattr(owner, name, disguised(wrapper, owner, name))
 
     def _argument(self, module: Any, override: dict[str, Any]) -> None:
         def call(original: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from types import CodeType
 from typing import Any, Callable, Iterator
 
 from . import hiding
+from .disguise import disguised
+from .gates import Gate
 from .journal import Journal
 from .private import Lacking
 
@@ -28,12 +29,17 @@ class Patches:
         # then only calls the original, so that the compiler sees nothing else.
         self.traced: Callable[[], bool] = _never
         self._made: list[tuple[Any, str, Any, Any]] = []  # owner, name, what was there, and the wrapper
+        self._gates: list[Gate] = []
         self._suspended: list[tuple[Any, str, Any, Any]] = []
 
     def replace(self, owner: Any, name: str, wrapper: Any) -> None:
-        functools.update_wrapper(hiding.hide(wrapper), getattr(owner, name))
+        wrapper = disguised(wrapper, owner, name)
         self._made.append((owner, name, vars(owner).get(name, _ABSENT), wrapper))
         setattr(owner, name, wrapper)
+
+    def fit(self, function: Any, gate: Gate) -> None:
+        self._gates.append(gate)
+        gate.fit(function, self.traced)
 
     def observe(
         self,
@@ -79,6 +85,8 @@ class Patches:
                 setattr(owner, name, wrapper)
 
     def undo(self) -> None:
+        while self._gates:
+            self._gates.pop().remove()
         while self._made:
             owner, name, previous, wrapper = self._made.pop()
             if vars(owner).get(name) is not wrapper:

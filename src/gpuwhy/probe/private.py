@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
+from .hiding import pass_on
+
 _TRACE = "What each step allocates, which the largest batch and the source of a leak are judged by"
 _LOADERS = "The loaders' settings, and the exact wait for data"
 
@@ -49,7 +51,8 @@ class Lacking(Exception):
 def find(torch: Any, path: str) -> Any:
     try:
         return _follow(torch, path)
-    except Exception:
+    except Exception as error:
+        pass_on(error)
         raise Lacking(path) from None
 
 
@@ -57,6 +60,7 @@ def call(torch: Any, path: str, *arguments: Any, **keywords: Any) -> Any:
     try:
         return _follow(torch, path)(*arguments, **keywords)
     except Exception as error:
+        pass_on(error)
         if "CUDA error" in str(error):  # the job's, which any call would have met
             raise
         raise Lacking(path) from None
@@ -68,7 +72,8 @@ def question(torch: Any, *paths: str) -> Callable[[], Any]:
         try:
             function: Callable[[], Any] = _follow(torch, path)
             function()
-        except Exception:
+        except Exception as error:
+            pass_on(error)
             continue
         return function
     return _no

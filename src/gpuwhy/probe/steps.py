@@ -10,11 +10,12 @@ from __future__ import annotations
 import sys
 from threading import get_ident
 from types import FrameType
-from typing import Any, Callable
+from typing import Any, Callable, Protocol
 
 from . import private, system
+from .gates import Gate
 from .gpu import Gpu
-from .hiding import step_aside
+from .hiding import FILE_NAME
 from .inputs import Inputs
 from .journal import Journal, clock
 from .models import Model, Models
@@ -24,6 +25,7 @@ from .stretches import Stretches
 
 MOST_CALLS = 4096
 MANY_THREADS = 10  # changes of the thread that steps, after which steps can no longer be told apart
+MARKED_CALLS = 8  # of a step's model calls, so many are followed by an event
 LONG_STEP = 0.003  # below this, an event after each call would cost more than it tells
 
 FORWARD, BACKWARD, LOADING, OUTSIDE = "forward", "backward", "loading", ""
@@ -41,6 +43,14 @@ class Captured:
     input: tuple[int, Any, Any] | None = None
 
 
+class Coaster(Protocol):
+    """Counts steps more cheaply than `Steps` does. Each method says whether it goes on doing so."""
+
+    def counts_model(self, module: int) -> bool: ...
+
+    def counts_backward(self) -> bool: ...
+
+
 class Steps:
     def __init__(
         self, torch: Any, journal: Journal, stacks: Stacks, models: Models, stretches: Stretches, gpu: Gpu
@@ -55,6 +65,8 @@ class Steps:
         self.off = False
         self.on_step: Callable[[float], None] = _nothing  # called when `count` reaches `call_at`, or a stretch is due
         self.on_error: Callable[[BaseException], None] = _nothing
+        self._model_gate = Gate(self._enter_model, self._failed, self.leave)
+        self._backward_gate = Gate(self._enter_backward, self._failed, self.leave)
         self.reset()
 
     def reset(self) -> None:
@@ -76,10 +88,13 @@ class Steps:
         self._calls: set[tuple[int, int, int]] = set()
         self._unproven = 0
         self._forwarded = False
-        self.module = 0  # the id of the one that was called last
-        self.pattern = (False, 0, 0)  # of the last step: whether a loader fed it, its backward passes, its model calls
+        self.leader = 0  # the id of the module that began the last step, if that step called it only once
+        self._leading = 0
+        self.calls = 0  # of models, in the last step
+        self._callees: dict[tuple[int, int, int], Model] = {}
+        self.pattern = (False, 0, 0)  # of the last step: whether a loader fed it, its backward passes, its leader
         self.alike = 0  # steps in a row with that pattern
-        self.coasting = self.forced = self._was_forced = False
+        self.coast(None)
         self._backwards = self._forwards = 0
         self._loss_device: Any = None
         self._loss_model = 0
@@ -89,60 +104,34 @@ class Steps:
         self.peeking = False  # for the rest of this step
 
     def watch(self, patches: Patches) -> None:
-        torch, traced = self._torch, patches.traced
-        call, backward = torch.nn.Module.__call__, torch.autograd.backward
+        autograd = self._torch.autograd
+        patches.fit(self._torch.nn.Module.__call__, self._model_gate)
+        patches.fit(autograd.backward, self._backward_gate)
+        patches.fit(autograd.grad, Gate(self._graph_used))
 
-        def __call__(*args: Any, **kwargs: Any) -> Any:
-            if traced():
-                return call(*args, **kwargs)
-            outermost = not self.phase and self._enter_model(args, kwargs)
-            if self.peeking:
-                self._peek()
-            try:
-                return call(*args, **kwargs)
-            except BaseException as error:
-                step_aside(error)
-                if outermost:
-                    self.on_error(error)
-                raise
-            finally:
-                if outermost:
-                    self.leave()
+    def coast(self, coaster: Coaster | None, models: bool = False, backwards: bool = False) -> None:
+        """Tell the coaster of these calls, and heed no others."""
+        self.coaster, self._muted = coaster, bool(coaster and not models)
+        self._model_gate.shut = self._muted or bool(self.phase)
+        self._backward_gate.shut = bool(coaster and not backwards)
 
-        def run_backward(*args: Any, **kwargs: Any) -> Any:
-            if traced():
-                return backward(*args, **kwargs)
-            outermost = self._enter_backward(args)
-            try:
-                return backward(*args, **kwargs)
-            except BaseException as error:
-                step_aside(error)
-                self.on_error(error)
-                raise
-            finally:
-                if outermost:
-                    self.leave()
-
-        patches.observe(torch.autograd, "grad", before=self._graph_used)
-        patches.replace(torch.nn.Module, "__call__", __call__)
-        patches.replace(torch.autograd, "backward", run_backward)
-
-    def _peek(self) -> None:
-        """Mixed precision may begin only inside the model's forward."""
-        self.autocast = self.autocast or bool(self.phase and self._autocasting())
+    def _failed(self) -> None:
+        error = sys.exc_info()[1]
+        if error:
+            self.on_error(error)
 
     def enter(self, phase: str) -> None:
         if self.listeners:
             self._tell(phase)
-        self.phase = phase
+        self.phase, self._model_gate.shut = phase, not self.peeking
 
     def _tell(self, phase: str) -> None:
         for listener in list(self.listeners.values()):
             listener(phase)
 
     def leave(self) -> None:
-        launched = self.phase != LOADING
-        self.phase, self.model = OUTSIDE, 0
+        launched = self.phase == BACKWARD or (self.phase == FORWARD and self._forwards <= MARKED_CALLS)
+        self.phase, self.model, self._model_gate.shut = OUTSIDE, 0, self._muted
         if self.listeners:
             self._tell(OUTSIDE)
         if self.seconds > LONG_STEP and launched and self._gpu.usable:
@@ -151,10 +140,19 @@ class Steps:
             except Exception as error:
                 self._gpu.fail(error)
 
-    def _enter_model(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    @property
+    def coasting(self) -> bool:
+        return self.coaster is not None
+
+    def _enter_model(self, module: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         try:
-            module = args[0]
-            fields = module.__dict__
+            coaster = self.coaster
+            if coaster and coaster.counts_model(id(module)):
+                return False
+            if self.phase:  # mixed precision may begin only inside the model's forward
+                self.autocast = self.autocast or bool(self._autocasting())
+                return False
+            args, fields = (module, *inputs), module.__dict__
             if not (fields.get("_modules") or fields.get("_parameters") or "_c" in fields):
                 return False  # a loss or a transform
             if self._unreal():
@@ -162,16 +160,21 @@ class Steps:
                     self.captured.model = self._models.number_of(module)
                     self.captured.input = self.input_of(args, kwargs)
                 return False
+            caller = sys._getframe(2)
+            while caller.f_code.co_filename == FILE_NAME and caller.f_back:
+                caller = caller.f_back
+            if caller.f_globals.get("__name__") == "torch.fx._symbolic_trace":
+                return False
             model = self._models.find(module, args, kwargs)
             if not model.number:
                 return False
-            caller = sys._getframe(2)
             call = (id(module), id(caller.f_code), caller.f_lasti)
-            self.module = call[0]
             if module.training != model.training:
                 self.alike = 0
-            if self._is_new_step(call, model, module.training):
-                self._begin(args, kwargs)
+            if (not model.called and self._is_rebuilt(call, model)) or self._is_new_step(call, model, module.training):
+                self._begin(args, kwargs, call[0])
+            elif call[0] == self._leading:
+                self._leading = 0
             model.training = module.training
             if model.training:
                 model.has_trained = True
@@ -186,8 +189,19 @@ class Steps:
             return False
         return True
 
-    def _enter_backward(self, args: tuple[Any, ...]) -> bool:
+    def _is_rebuilt(self, call: tuple[int, int, int], model: Model) -> bool:
+        """Whether a new module takes the place of one that is gone, as in a server that loads it for each request."""
+        place, model.called = (model.number, *call[1:]), True
+        earlier = self._callees.get(place)
+        if earlier or len(self._callees) < MOST_CALLS:
+            self._callees[place] = model
+        return bool(earlier and earlier.reference() is None and not self.trained_count)
+
+    def _enter_backward(self, loss: Any) -> bool:
         try:
+            coaster = self.coaster
+            if coaster and coaster.counts_backward():
+                return False
             if self._unreal():
                 if self.captured:
                     self.captured.trains = True
@@ -197,7 +211,7 @@ class Steps:
             if outermost and (not self._forwarded or (self.trained and self.fed is not None)):
                 caller = sys._getframe(3)
                 call = (0, id(caller.f_code), caller.f_lasti)
-                number = self._model_of_loss(self._models.first_tensor(args))
+                number = self._model_of_loss(self._models.first_tensor(loss))
                 if self.fed is not None or call in self._calls or not self.count:
                     self._begin((), {})
                 self._note(call, number)
@@ -258,17 +272,17 @@ class Steps:
                 self._eval_graphs[call] = self._stacks.here()
             self.graph_in_eval = self._eval_graphs.get(call)
 
-    def _graph_used(self, args: object, kwargs: object) -> None:
+    def _graph_used(self, outputs: object) -> None:
         self.graph_in_eval = None
 
     def _unreal(self) -> bool:
         return bool(self.off or self._compiling() or self._jit_tracing() or self._gpu.is_captured())
 
     def _is_new_step(self, call: tuple[int, int, int], model: Model, training: bool) -> bool:
-        if self.fed is not None or not self.count or self.forced:
+        if self.fed is not None or not self.count:
             self._unproven = 0
             return True
-        if call not in self._calls and not self._was_forced:
+        if call not in self._calls:
             return training != model.training and (self.trained or not self.was_fed)
         if self.trained:
             return True
@@ -291,7 +305,7 @@ class Steps:
             self._loss_device, self._loss_model = loss.device, self._models.register(None, [], loss)
         return self._loss_model
 
-    def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any], module: int = 0) -> None:
         now = clock()
         stretches = self._stretches
         if self.count:
@@ -314,10 +328,10 @@ class Steps:
             self._handovers += 1
             if self._handovers == MANY_THREADS:
                 self._journal.add("threads")
-        pattern = (self.was_fed, self._backwards, self._forwards)
+        self.leader, self._leading, self.calls = self._leading * (self._leading == module), module, self._forwards
+        pattern = (self.was_fed, self._backwards, self.leader)
         self.pattern, self.alike = pattern, self.alike + 1 if pattern == self.pattern else 1
         self._backwards = self._forwards = 0
-        self._was_forced, self.forced = self.forced, False
         self.began = now
         self.was_trained, self.was_fed = self.trained, self.fed is not None
         self.was_replayed, self.replayed = self.replayed, False
@@ -330,16 +344,21 @@ class Steps:
         self.input = self.input_of(args, kwargs)
         self.fed = None
 
-    def skip(self, count: int, last: float) -> None:
-        """Account for steps like the last that began unseen. The last of them, from about `last`, is still running."""
+    def skip(self, count: int, last: float, trained: int) -> None:
+        """Account for steps that began unseen, and for so many among them that trained though the one before did not.
+
+        The last of them, from about `last`, is still running.
+        """
         stretch = self._stretches.current
         whole = max(0.0, last - self.began) if count else 0.0
-        self.coasting, self.count, self.began = False, self.count + count, self.began + whole
-        self.trained_count += (count + (not self.trained)) * self.was_trained
+        self.coast(None)
+        self._unproven += count * bool(self._unproven)
+        self.count, self.began = self.count + count, self.began + whole
+        self.trained_count += (count + (not self.trained)) * self.was_trained + trained
         self.trained, self.alike, self.call_at = self.was_trained, 0, 0
         stretch.steps += count
         stretch.samples += count * (self.input[0] if self.input else 0)
-        stretch.trained += count * self.was_trained
+        stretch.trained += min(count, count * self.was_trained + trained)
         stretch.trained_seconds += whole * self.was_trained
         for number in stretch.models:
             stretch.models[number] += count
@@ -348,5 +367,5 @@ class Steps:
         return self._inputs.of(args, kwargs, self.fed or 0)
 
     def _give_up(self, error: Exception) -> None:
-        self.off = True
         self._journal.fault("steps", error)
+        self.off = True

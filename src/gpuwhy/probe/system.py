@@ -11,6 +11,8 @@ import threading
 import time
 from typing import Callable
 
+from .hiding import pass_on
+
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _PR_SET_TIMERSLACK = 29
 
@@ -19,7 +21,8 @@ def read(path: str) -> str:
     try:
         with open(path, encoding="ascii", errors="replace") as file:
             return file.read()
-    except OSError:
+    except OSError as error:
+        pass_on(error)
         return ""
 
 

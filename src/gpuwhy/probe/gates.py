@@ -1,0 +1,81 @@
+"""Watches torch's busiest functions from within, so that nothing stands in their place.
+
+The function gets new code, compiled from its own source with a gate around the body. It stays the same object, with the
+same signature, file and lines, and takes no further frame. So torch.jit, torch.compile, pickle, tracebacks and the
+recursion limit all meet what they would have met, and a shut gate costs a call some tens of nanoseconds.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import inspect
+from types import CodeType
+from typing import Any, Callable
+
+# The compiler reads no further than `traced`, and so does not depend on the gate's state.
+_TEMPLATE = """
+if {name}_traced() or {name}.shut or not {name}.enter({arguments}):
+    BODY
+    return
+try:
+    BODY
+except BaseException:
+    {name}.failed()
+    raise
+finally:
+    {name}.leave()
+"""
+
+
+def _nothing(*_: object) -> None:
+    pass
+
+
+class Gate:
+    """`enter` takes the first argument, and any `*args` and `**kwargs`. If it returns true, `leave` follows."""
+
+    __slots__ = ("_original", "enter", "failed", "leave", "shut")
+
+    def __init__(
+        self, enter: Callable[..., object], failed: Callable[[], None] = _nothing, leave: Callable[[], None] = _nothing
+    ) -> None:
+        self.enter, self.failed, self.leave, self.shut = enter, failed, leave, False
+        self._original: tuple[Any, CodeType, CodeType] | None = None
+
+    def fit(self, function: Any, traced: Callable[[], bool]) -> None:
+        function = inspect.unwrap(function)
+        name = f"_gpuwhy_{function.__name__}"
+        code = _with_gate(function.__code__, name)
+        function.__globals__.update({name: self, f"{name}_traced": traced})
+        self._original, function.__code__ = (function, function.__code__, code), code
+
+    def remove(self) -> None:
+        """The names stay, since a call may be under way, but no longer lead to the probe."""
+        self.enter, self.failed, self.leave, self.shut = _nothing, _nothing, _nothing, True
+        if self._original:
+            function, before, ours = self._original
+            function.__code__ = before if function.__code__ is ours else function.__code__
+
+
+def _with_gate(original: CodeType, name: str) -> CodeType:
+    lines, first = inspect.getsourcelines(original)
+    indented = lines[0][0].isspace()
+    tree = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + "".join(lines))
+    function = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+    documented = ast.get_docstring(function, clean=False) is not None
+    body, signature = function.body[documented:], function.args
+    given = (*signature.posonlyargs, *signature.args)[0], signature.vararg, signature.kwarg
+    gated = ast.parse(_TEMPLATE.format(name=name, arguments=", ".join(one.arg for one in given if one)))
+    for node in ast.walk(gated):
+        ast.copy_location(node, body[0])
+    shut: Any
+    watched: Any
+    shut, watched = gated.body
+    shut.body[:1], watched.body = copy.deepcopy(body), body
+    function.body[documented:] = gated.body
+    module = compile(tree, original.co_filename, "exec", dont_inherit=True)
+    code = next(one for one in module.co_consts if isinstance(one, CodeType) and one.co_name == original.co_name)
+    if set(code.co_varnames) != set(original.co_varnames) or not set(original.co_names) <= set(code.co_names):
+        raise ValueError(f"the source of {original.co_name} is not what was loaded")
+    return code.replace(**{field: getattr(original, field) for field in ("co_qualname",) if hasattr(original, field)})

@@ -1,0 +1,75 @@
+"""A job cannot tell that it is watched, and is still understood."""
+
+import pytest
+
+from support.catalogue import JOBS
+from support.runs import place, same_both_ways, script, watch
+
+
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_varied_programs_print_the_same(gpu, device):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    run = same_both_ways(gpu, "python", JOBS / "varied.py", env=hidden)
+    assert run.process.stdout.endswith("exceptions_from_a_signal_handler 0\n")
+
+
+@pytest.mark.parametrize("framework", ["accelerate", "lightning", "fastai.learner", "mmengine.runner"])
+def test_a_framework_may_be_imported_before_torch(gpu, framework):
+    text = f"""
+    import {framework}
+    import torch, accelerate
+    accelerator = accelerate.Accelerator(cpu=True)
+    model = accelerator.prepare(torch.nn.Linear(2048, 2048))
+    for _ in range(12):
+        accelerator.backward(model(torch.zeros(64, 2048)).sum())
+    """
+    run = watch(gpu, "python", script(gpu, text))
+    assert (run.report["unknown"], run.first["id"], place(run.first)) == ([], "model-on-cpu", ("train.py", 3)), run
+
+
+@pytest.mark.timed
+def test_a_scripted_model_is_judged(gpu):
+    text = """
+    import time, torch
+
+    class Rows(torch.utils.data.Dataset):
+        def __getitem__(self, index):
+            time.sleep(0.03)
+            return torch.zeros(8)
+
+    model = torch.jit.script(torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 2)).cuda())
+    for x in torch.utils.data.DataLoader(Rows(), sampler=range(30)):
+        model(x.cuda()).sum().backward()
+    """
+    run = watch(gpu, "python", script(gpu, text))
+    assert (run.metrics["steps"], run.ids, place(run.first)) == (30, ["input-bound"], ("train.py", 5)), run
+
+
+ROLLOUT = """
+import torch
+first, second = torch.nn.Linear(8, 8).cuda(), torch.nn.Linear(8, 8).cuda()
+x = torch.zeros(1, 8, device="cuda")
+for episode in range(60):
+    with torch.no_grad():
+        for _ in range(50 + episode):
+            second(first(x))
+    second(first(x)).sum().backward()
+"""
+DECODER = """
+import torch
+cell, x = torch.nn.Linear(8, 8).cuda(), torch.zeros(1, 8, device="cuda")
+for step in range(120):
+    state = x
+    for _ in range(200 + step):
+        state = cell(state)
+    state.sum().backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"), [(ROLLOUT, sum(range(50, 110)) + 60), (DECODER, 120)], ids=["rollout", "rnn"]
+)
+def test_loops_of_many_small_calls_are_counted(gpu, text, steps):
+    run = watch(gpu, "python", script(gpu, text))
+    assert (run.metrics["trains"], run.report["unknown"]) == (True, [])
+    assert run.metrics["steps"] == pytest.approx(steps, rel=0.005)
