@@ -1,6 +1,6 @@
 """What `gpuwhy run` costs: step time on very short steps, start-up and exit, memory and the record's size.
 
-    python benchmarks/run_overhead.py [--real-gpu] [--rounds N] [steps | frameworks | ends | size ...]
+    python benchmarks/run_overhead.py [--real-gpu] [--rounds N] [steps | loops | frameworks | ends | size ...]
 
 The bare job and the watched ones are alive together and take turns, a block of steps each, so that the machine's drift
 meets all alike. All are held to one core, which the probe's thread must share. A round's ratio is that of their total
@@ -64,8 +64,8 @@ def in_turns(machine, commands, steps, variables=None):
     return [json.loads(pipe.with_suffix(".json").read_text()) for pipe in pipes]
 
 
-def compare(machine, bare_command, watchers, steps, rounds):
-    results = [in_turns(machine, [bare_command, *watchers.values()], steps) for _ in range(rounds)]
+def compare(machine, bare_command, watchers, steps, rounds, variables=None):
+    results = [in_turns(machine, [bare_command, *watchers.values()], steps, variables) for _ in range(rounds)]
     bare = statistics.median(accounts[0]["step"] for accounts in results)
     for position, name in enumerate(watchers, 1):
         ratios = sorted(accounts[position]["step"] / accounts[0]["step"] for accounts in results)
@@ -91,6 +91,16 @@ def traced(machine):
     file = machine.folder / "traced.py"
     file.write_text(f"{start}{head}    with traceml_ai.trace_step(model):\n{step}    tick()\n")
     return file
+
+
+def loops(machine, rounds):
+    """Hundreds of small module calls between two ticks."""
+    for name in ("rollout", "decoder", "generation"):
+        command = [*PINNED, "python", JOBS / "many_calls.py", name]
+        watchers = {f"{name}, bare again": command, name: [*GPUWHY_RUN, *command]}
+        if shutil.which("train-doctor"):
+            watchers[f"{name}, train-doctor"] = [*TRAIN_DOCTOR, *command]
+        compare(machine, command, watchers, 1200, rounds, {"PLANTED_BLOCK": "50"})
 
 
 def frameworks(machine, rounds):
@@ -120,7 +130,7 @@ def size(machine, rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (steps, frameworks, ends, size)}
+    parts = {part.__name__: part for part in (steps, loops, frameworks, ends, size)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--real-gpu", action="store_true")
     parser.add_argument("--rounds", type=int, default=5)

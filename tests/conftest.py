@@ -7,8 +7,12 @@ pytest.register_assert_rewrite("support")
 
 from support.machines import Machine, SimulatedMachine  # noqa: E402
 
+# A test that asks for any other fixture starts a machine, a kernel or a browser, and is no part of --quick.
+QUICK_FIXTURES = {"tmp_path", "tmp_path_factory", "request", "monkeypatch", "capsys", "own_claims", "facts", "replay"}
+
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the tests that need no torch")
     parser.addoption("--real-gpu", action="store_true", help="run the scenarios on this machine's own NVIDIA card")
 
 
@@ -17,7 +21,18 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("--quick") and collection_path.name == "notebook") or None
+
+
+def _is_quick(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else ()
+    return all(name in QUICK_FIXTURES or name in parameters or name.startswith("_") for name in item.fixturenames)
+
+
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        items[:] = filter(_is_quick, items)
     if config.getoption("--real-gpu"):
         for item in items:
             if item.get_closest_marker("simulated"):

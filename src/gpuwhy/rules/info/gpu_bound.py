@@ -19,6 +19,10 @@ convolutions. The first two change the numbers slightly. These are pointers for 
 BUSY = 0.7
 TF32_FROM = (8, 0)
 
+_WITH_RANKS = (
+    "That includes exchanging data with the other ranks and waiting for them, which was not told from computing."
+)
+
 
 def check(facts: Facts) -> Finding | None:
     job = facts.job
@@ -27,9 +31,10 @@ def check(facts: Facts) -> Finding | None:
     ideas = list(_ideas(facts, job))
     text = f"What could raise it on this card (not measured): {'; '.join(ideas)}." if ideas else ""
     ceiling = f" Removing every wait would gain {1 / job.pace.busy - 1:.0%} at most." if job.pace.busy < 0.97 else ""
-    return Finding(
-        RULE.id, "info", "measured", f"This is the card's own pace.{ceiling}", fix=Fix(text) if text else None
-    )
+    fix = Fix(text) if text else None
+    if facts.group and facts.group.joined:
+        return Finding(RULE.id, "info", "likely", f"The GPU is kept busy.{ceiling}", (_WITH_RANKS,), fix=fix)
+    return Finding(RULE.id, "info", "measured", f"This is the card's own pace.{ceiling}", fix=fix)
 
 
 def _ideas(facts: Facts, job: Job) -> Iterator[str]:
