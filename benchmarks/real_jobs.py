@@ -7,18 +7,13 @@ Face Hub, 1.3 GB in all. Printed changes are applied as printed. Advice in words
 """
 
 import argparse
-import json
 import os
 import re
-import runpy
 import shutil
 import sys
 import tempfile
-import threading
-import time
 from pathlib import Path
 
-import numpy
 from huggingface_hub import constants, snapshot_download
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -27,8 +22,9 @@ from gpuwhy.analyse import subjects
 from gpuwhy.analyse.steady import steady_part
 from support import advice, samples
 from support.catalogue import JOBS
-from support.machines import SIMGPU, SimulatedMachine
+from support.machines import SimulatedMachine
 from support.runs import watch
+from support.truth import SimulatedKernels, kernel_seconds
 
 MODELS = (
     *("distilbert/distilbert-base-uncased", "distilbert/distilgpt2", "openai-community/gpt2"),
@@ -39,7 +35,6 @@ COMMANDS = {
     **{name: [f"{name}.py"] for name in ("diffusers_unet", "fastai_vision", "lightning_classifier", "generate_loop")},
     "mmengine_runner": ["mmengine_runner.py", "mmengine_config.py"],
 }
-POLL = 0.05
 
 
 def smaller_photos(folder, command):
@@ -69,25 +64,6 @@ BY_HAND = {
 }
 
 
-class Truth(threading.Thread):
-    """The simulator's kernel seconds so far, against the time of day."""
-
-    def __init__(self, machine):
-        super().__init__(daemon=True)
-        self._file, self._truth = machine.file, runpy.run_path(str(SIMGPU))["truth"]
-        self.readings, self.done = [], threading.Event()
-
-    def run(self):
-        offset = time.time() - time.monotonic()
-        while not self.done.wait(POLL):
-            truth = json.loads(self._truth(self._file))
-            self.readings.append((truth["monotonic"] + offset, truth["gpus"][0]["busy_seconds"]))
-
-    def share(self, windows):
-        busy = numpy.interp(windows, *numpy.transpose(self.readings))
-        return numpy.diff(busy).sum() / numpy.diff(windows).sum()
-
-
 def seconds(machine, command):
     done = machine.run("python", *command)
     assert done.returncode == 0, done.stderr[-3000:]
@@ -110,13 +86,12 @@ def measure(command, folder, data, reports):
     machine.env["HF_HUB_CACHE"] = constants.HF_HUB_CACHE
     for source in (data, JOBS / "real"):
         shutil.copytree(source, folder, dirs_exist_ok=True)
-    truth = Truth(machine)
-    truth.start()
-    run = watch(machine, "python", *command)
-    truth.done.set()
+    with SimulatedKernels(machine) as kernels:
+        run = watch(machine, "python", *command)
     if reports:
         print(machine.gpuwhy("show").stdout)
-    true = truth.share(steady_part(subjects([Path(run.metrics["record"])])[0].process).windows)
+    windows = steady_part(subjects([Path(run.metrics["record"])])[0].process).windows
+    true = kernel_seconds(kernels.curve(), windows) / sum(end - start for start, end in windows)
     row = f"{'+'.join(run.ids) or 'healthy':32}{run.metrics['gpu_busy']:<6.2f}{true:<6.2f}"
     if not run.ids:
         return row

@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 import psutil
-from truth import SimulatedKernels, curve_of
 
 from support.machines import GPUWHY
+from support.truth import SimulatedKernels, curve_of
 
 INSIDE = Path(__file__).parent / "inside"
 LONGEST = 120  # seconds, for one job's imports or its turn

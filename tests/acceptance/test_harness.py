@@ -2,6 +2,7 @@
 
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,8 @@ from support.machines import ROOT
 @pytest.mark.simulated
 def test_it_judges_its_jobs_and_keeps_records_that_replay_without_this_machine(simulate, tmp_path):
     machine = simulate("t4")
-    done = machine.run(sys.executable, ROOT / "benchmarks" / "acceptance", "waiting_loader", "never_moved")
+    built = {"SIMGPU_CACHE": str(Path(machine.env["LD_PRELOAD"]).parents[1])}
+    done = machine.run(sys.executable, ROOT / "benchmarks" / "acceptance", "waiting_loader", "never_moved", env=built)
     table = (machine.folder / "acceptance" / "table.md").read_text()
     assert (table, table.startswith("# Simulated Tesla T4")) == (done.stdout, True), done.stderr
 

@@ -1,7 +1,6 @@
 """Judges what an acceptance run kept, with today's rules: for its table, and for the tests that replay it."""
 
 import functools
-import itertools
 import json
 import tarfile
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy
 from gpuwhy.analyse import subjects
 from gpuwhy.analyse.steady import steady_part
 from gpuwhy.diagnose.job import report_of
+from support.truth import kernel_seconds
 
 UTILIZATION = 0.03
 OVERHEAD = 1.03
@@ -39,12 +39,6 @@ def row(result):
 
 def _figure(value, form):
     return "" if value is None else format(value, form)
-
-
-def kernel_seconds(curve, windows):
-    totals = [0, *itertools.accumulate(curve["microseconds"])]
-    moments = curve["start"] + curve["grid"] * numpy.arange(len(totals))
-    return float(numpy.diff(numpy.interp(windows, moments, totals)).sum()) / 1e6
 
 
 class Job:

@@ -1,5 +1,6 @@
 """When kernels really ran: the time so far in which one did, on a fine grid of the time of day."""
 
+import itertools
 import json
 import runpy
 import threading
@@ -29,6 +30,12 @@ def curve_of(spans):
     return _on_grid(moments, totals[1:])
 
 
+def kernel_seconds(curve, windows):
+    totals = [0, *itertools.accumulate(curve["microseconds"])]
+    moments = curve["start"] + curve["grid"] * numpy.arange(len(totals))
+    return float(numpy.diff(numpy.interp(windows, moments, totals)).sum()) / 1e6
+
+
 class SimulatedKernels(threading.Thread):
     """The simulator has no profiler, so its own count is read while the `with` block lasts."""
 
@@ -37,6 +44,7 @@ class SimulatedKernels(threading.Thread):
     def __init__(self, machine):
         super().__init__(daemon=True)
         self._file, self._truth = machine.env["SIMGPU_MACHINE"], runpy.run_path(str(SIMGPU))["truth"]
+        self._truth(self._file)  # the first reading may have to build the simulator
         self._readings, self._done = [], threading.Event()
 
     def __enter__(self):
