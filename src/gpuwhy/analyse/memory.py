@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Sequence
 
 from gpuwhy.analyse import cards
+from gpuwhy.analyse.batches import Batches, input_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.leak import leak_of
 from gpuwhy.facts.job import Job
@@ -16,6 +17,7 @@ from gpuwhy.units import size
 
 USABLE = 0.93  # of the room: the allocator's blocks never pack perfectly
 WITH_A_SPARE = 0.99  # the same, with room set aside for one more of the largest block
+UNEVEN = 0.8  # of the estimate: blocks of changing sizes leave more gaps
 BACKWARD_EXTRA = 1.35  # what the backward pass adds to the stored activations, where it could not be traced
 
 
@@ -27,7 +29,8 @@ def memory_of(record: Record, process: Events, stacks: Stacks, job: Job) -> Memo
     holders, desktop, own = _others(record, process, card)
     footprints = [one for one in process.all("footprint") if one["trained"] == job.trains and one["total"]]
     state = process.last("memory") or process.last("footprint") or failure
-    estimate = _max_batch(footprints, process) if len(job.cards) == 1 and not process.all("replay") else None
+    estimable = len(job.cards) == 1 and not process.all("replay")
+    estimate = _estimate(footprints, record, process, job) if estimable else None
     leak = leak_of(process, _room(state) if state.get("total") else None)
     estimate = None if leak else estimate
     graph = process.last("graph")
@@ -45,12 +48,14 @@ def memory_of(record: Record, process: Events, stacks: Stacks, job: Job) -> Memo
     )
 
 
-def failure_of(process: Events) -> Event:
+def _failures(process: Events) -> list[Event]:
     """cuDNN asks for more than there is and then makes do with less, which the job never hears of."""
     heard = {error["steps"] for error in process.all("error") if "out of memory" in error["text"]}
-    failures = [
-        one for one in process.all("oom") if one["phase"] not in ("forward", "backward") or one["steps"] in heard
-    ]
+    return [one for one in process.all("oom") if one["phase"] not in ("forward", "backward") or one["steps"] in heard]
+
+
+def failure_of(process: Events) -> Event:
+    failures = _failures(process)
     fatal = any(error["fatal"] and "out of memory" in error["text"] for error in process.all("error"))
     # The first failure has the cause. Later ones may be its effect, unless they ended the job.
     latest = [one for one in failures if one["steps"] == failures[-1 if fatal else 0]["steps"]]
@@ -155,18 +160,30 @@ def _room(state: Event) -> int:
     return int(min(state["free"] + state["reserved"], (state["fraction"] or 1) * state["total"]))
 
 
-def _input(recorded: Sequence[Any] | None) -> Input | None:
-    if not recorded or not recorded[0]:
-        return None
-    batch, shape, dtype = recorded
-    return Input(batch, shape and tuple(shape), dtype and dtype.replace("torch.", ""))
-
-
-def _max_batch(footprints: Sequence[Event], process: Events) -> tuple[int, Input] | None:
-    """The traced step that allows the least, allowing for what other steps held on top of the traced ones."""
-    traced = [(one, given) for one in footprints for given in [_input(one["input"])] if given and given.shape]
+def _estimate(
+    footprints: Sequence[Event], record: Record, process: Events, job: Job
+) -> tuple[int | None, Input] | None:
+    """The largest batch, unless a longer input than any so far may yet come; and the input that it rests on."""
+    batches = Batches(process, job.trains)
+    traced = [(one, given) for one in footprints for given in [batches.confirmed(one["input"])] if given]
     if not traced:
         return None
+    usual = max((given for _, given in traced), key=lambda given: given.batch)
+    longest = batches.longest(usual)
+    found = _max_batch(traced, footprints, process, longest)
+    if not found or not longest:
+        return found
+    end, ending = process.last("end"), record.supervisor.last("exit")
+    finished = bool(end) and not (end["stopped"] or job.crash or ending.get("signals") or ending.get("code"))
+    # The peak shows what the longest input needs only if that came in a full batch.
+    known = batches.saw_all(usual, finished) and longest.batch >= usual.batch
+    return (found[0] if known else None), longest
+
+
+def _max_batch(
+    traced: Sequence[tuple[Event, Input]], footprints: Sequence[Event], process: Events, longest: Input | None
+) -> tuple[int, Input] | None:
+    """The traced step that allows the least, allowing for what other steps held on top of the traced ones."""
     later = [
         row
         for stretch in process.all("stretch")
@@ -175,8 +192,10 @@ def _max_batch(footprints: Sequence[Event], process: Events) -> tuple[int, Input
     ]
     optimizer = max(one["optimizer"] for one in (*footprints, process.last("memory") or footprints[0]))
     seen = max(sum(point) for one, _ in traced for point in _points(one))
-    rose = later and later[-1][3] > later[0][3]
-    longer = max(0, later[-1][3] - seen - (optimizer - traced[-1][0]["optimizer"])) if rose else 0
+    peaks = [row[3] for row in later[-1:] if row[3] > later[0][3]]
+    if longest:  # a peak from before the steps may hide that of the longest input
+        peaks = [process.last("memory").get("peak", 0), *(row[3] for row in later)]
+    longer = max(0, max(peaks, default=0) - seen - (optimizer - traced[-1][0]["optimizer"]))
     longer = _cache_growth(footprints, later) if _searches(process) else longer
     estimates = []
     for one, given in traced:
@@ -190,7 +209,7 @@ def _max_batch(footprints: Sequence[Event], process: Events) -> tuple[int, Input
         ]
         held = max([one["reserved"], *(row[2] for row in later[-1:])])
         least = given.batch if held <= one["total"] else 1  # Windows runs a batch that does not fit, slowly
-        estimates += [(max(least, int(min(fits))), given)] if fits else []
+        estimates += [(max(least, int(min(fits) * (UNEVEN if longest else 1))), given)] if fits else []
     return min(estimates, key=lambda estimate: estimate[0], default=None)
 
 
@@ -206,21 +225,47 @@ def _points(footprint: Event) -> list[list[int]]:
 
 
 def _shortage(process: Events, stacks: Stacks, failure: Event, contents: Contents) -> Shortage:
-    model, end = failure.get("model", {}), process.last("end")
-    fatal = any(error["fatal"] for error in process.all("error"))
+    model, given = failure.get("model", {}), input_of(failure["input"])
+    alike = [one for one in _failures(process) if one["learning"] == failure["learning"]]
+    least = min((one.batch for one in (input_of(event["input"]) for event in alike) if one), default=None)
+    survived = _survived(process)
     return Shortage(
         contents,
         failure["requested"],
         _room(failure),
         failure["steps"],
         failure["phase"],
-        survived=end.get("steps", 0) > process.all("oom")[-1]["steps"] and not fatal,
+        survived=survived,
         learning=failure["learning"],
         fed=failure["fed"],
-        input=_input(failure["input"]),
+        input=given,
         graph_in_eval=stacks[failure["graph_in_eval"]].location,
         model_count=model.get("count"),
         model_bytes=model.get("bytes"),
         progress=model.get("progress"),
         checkpointing=model.get("checkpointing", False),
+        least_failed=least,
+        went_on_with=_went_on_with(process, failure, least) if survived and least else None,
     )
+
+
+def _inputs_after_failures(process: Events) -> list[Event]:
+    failures = process.all("oom")
+    if failures[-1].get("last"):  # that the probe records; there may have been more
+        return []
+    return [event for event in process.all("input") if event["position"] > failures[-1]["position"]]
+
+
+def _survived(process: Events) -> bool:
+    """The model ran again. Tries before the first backward pass count as one step, but their inputs differ."""
+    if any(error["fatal"] and "out of memory" in error["text"] for error in process.all("error")):
+        return False
+    stepped = process.last("end").get("steps", 0) > process.all("oom")[-1]["steps"]
+    return bool(stepped or _inputs_after_failures(process))
+
+
+def _went_on_with(process: Events, failure: Event, least_failed: int) -> int | None:
+    """A job that skips the batch goes on with the same size, which its loader still gives."""
+    later = [event for event in _inputs_after_failures(process) if event["learning"] == failure["learning"]]
+    size = max((max(event["input"][0], event["fed"]) for event in later), default=0)
+    return size if 0 < size < least_failed else None

@@ -36,6 +36,7 @@ class Input:
     batch: int
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
+    uneven: bool = False  # the job's inputs differ in length, and this is the longest
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ class Shortage:
     model_bytes: int | None = None
     progress: float | None = None  # through the model's layers, from 0 to 1
     checkpointing: bool = False
+    least_failed: int | None = None  # the smallest batch that ran out, where the job tried several
+    went_on_with: int | None = None  # the smaller batch that the job then chose itself
 
 
 @dataclass(frozen=True)

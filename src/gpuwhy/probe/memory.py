@@ -211,13 +211,15 @@ class Memory:
         self._traced = None
         self._history.abandon()
         self._gpu.describe(device)
-        given = self._input_of_call(frame) or steps.input
+        given = self._input_of_call(frame)
+        given = steps.input if not given or (steps.input and given[1] == steps.input[1]) else given
         self._journal.add(
             "oom",
             **{**self._state(device), "free": free},
             time=time.time(),
             device=device,
             requested=requested,
+            last=self._failures == MOST_FAILURES,
             stack=self._stacks.number(self._stacks.key(frame)),
             steps=steps.count,
             phase=steps.phase,

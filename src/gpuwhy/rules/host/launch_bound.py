@@ -81,13 +81,25 @@ def _fix(facts: Facts, job: Job, loop: bool) -> Fix:
 
 
 def _larger_batch(job: Job) -> str:
-    samples = job.pace.samples if job.pace and job.loaders else None
-    now = f", now {samples:.0f}" if samples and samples >= 1 else ""
+    now = _batch_now(job)
+    option = frameworks.named(job.framework).batch_option(job) + (f", now {now}" if now else "")
     changes = " That changes training, and may need another learning rate." if job.trains else ""
-    return (
-        f"Raise the batch size ({frameworks.named(job.framework).batch_option(job)}{now}) as far as memory allows: a "
-        f"step will take little longer.{changes}"
-    )
+    if job.memory.input and job.memory.input.uneven:
+        order = "put inputs of like length together" if job.trains else "sort the inputs by length"
+        return (
+            f"Raise the batch size ({option}) a little at a time, and {order}: their lengths differ, and padding to "
+            f"the longest can make a large batch slower.{changes}"
+        )
+    return f"Raise the batch size ({option}) as far as memory allows: a step will take little longer.{changes}"
+
+
+def _batch_now(job: Job) -> int | None:
+    """That of training, where validation has another."""
+    loaders = [loader for loader in job.loaders if loader.batches and loader.trains == job.trains]
+    if not loaders:
+        return None
+    given = job.memory.input
+    return max(loaders, key=lambda loader: loader.batches).batch_size or (given.batch if given else None)
 
 
 def _merged_batches(job: Job) -> Fix | None:

@@ -32,6 +32,7 @@ class Account:
     figures: OutOfMemory
     survived: bool = False  # the job caught the error and went on
     card_is_full: bool = False  # by nvidia-smi, which is usually run after the job has died
+    crashed: bool = False  # of this error or of another
 
     @property
     def outside(self) -> int | None:
@@ -133,11 +134,12 @@ class Account:
             "others_bytes": self.outside,
             "free_bytes": figures.free,
         }
+        beside_the_point = self.survived and self.crashed
         return Finding(
             self.cause,
-            "warning" if self.survived else "error",
+            "info" if beside_the_point else "warning" if self.survived else "error",
             confidence,
-            summary,
+            f"The job got over an earlier error. {summary}" if beside_the_point else summary,
             (*self.arithmetic(), *evidence, self.symptom.quote),
             self.symptom.location,
             fix,
@@ -153,5 +155,6 @@ def account_for(facts: Facts, cause: Cause) -> Account | None:
     cards = facts.machine.nvidia if facts.source == "text" else ()
     full = any(card.memory_bytes and (card.memory_used_bytes or 0) > FULL * card.memory_bytes for card in cards)
     shortage = facts.job and facts.job.memory.shortage
-    account = Account(symptom, symptom.details["figures"], bool(shortage and shortage.survived), full)
+    crashed = bool(facts.job and facts.job.crash and "out of memory" not in facts.job.crash.message)
+    account = Account(symptom, symptom.details["figures"], bool(shortage and shortage.survived), full, crashed)
     return account if account.cause == cause else None

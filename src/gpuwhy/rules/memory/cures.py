@@ -120,14 +120,20 @@ def _activations(job: Job, shortage: Shortage, fixed: int, trains: bool) -> Cure
     progress = max(0.02, shortage.progress or 0.5) if shortage.phase == "forward" and trains else 1.0
     shape = f" of shape {list(given.shape)}" if given and given.shape else ""
     evidence = f"The activations of one batch{shape} take {size(stored)}{' part of the way through' * (progress < 1)}."
-    if not given or given.batch == 1:
+    if shortage.went_on_with:
+        advice = (
+            f"The job went on with a batch of {shortage.went_on_with:,}. Start with that to spare the failed tries."
+        )
+        return Cure("activations", evidence, advice, {"batch_size": shortage.went_on_with})
+    if not given or 1 in (given.batch, shortage.least_failed):
         opening = "The batch is already 1. Instead: " if given else "Lower the batch size. Or: "
         ways = "; ".join(_other_ways(job, shortage, stored, trains))
         return Cure("activations", evidence, f"{opening}{ways}.", {"saving_bytes": stored // 2})
     fitting = given.batch * (shortage.room - fixed) / (UNSEEN * stored / progress)
-    batch = max(1, min(given.batch // 2, 2 ** int(math.log2(max(1.0, fitting)))))
+    failed = min(given.batch, shortage.least_failed or given.batch)
+    batch = max(1, min(failed // 2, 2 ** int(math.log2(max(1.0, fitting)))))
     largest = job.memory.max_batch if trains == job.trains else None
-    batch = largest if largest and largest < given.batch else batch
+    batch = largest if largest and largest < failed else batch
     saving = int(stored * (1 - batch / given.batch))
     advice = f"{_smaller_batch(job, shortage, given.batch, batch, trains)}, which saves {size(saving)} or more."
     if trains:

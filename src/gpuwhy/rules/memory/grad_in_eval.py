@@ -33,7 +33,7 @@ def check(facts: Facts) -> Finding | None:
     summary = "The model runs in eval mode with gradients on, which keeps every layer's output for nothing."
     if shortage and fatal:
         severity, summary = (
-            "warning" if shortage.survived else "error",
+            ("info" if job.crash else "warning") if shortage.survived else "error",
             f"Out of GPU memory: {uncapitalised(summary)}",
         )
     return Finding(
