@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import Any, Iterable, NamedTuple
 
@@ -17,6 +18,8 @@ _STANDARD = getattr(sys, "stdlib_module_names", {"threading", "multiprocessing",
 DRIVERS = tuple(name for framework in FRAMEWORKS for name in framework.drives)
 # Functions whose names say nothing about the work.
 _VAGUE = {"inner", "decorate_context", "forward", "fetch", "transform", "apply", "encodes", "map"}
+# What an installer writes for a package's command: bin/yolo, or on Windows Scripts\yolo.exe\__main__.py.
+_COMMAND = re.compile(r"[/\\](bin|Scripts)[/\\][^/\\]+(\.exe[/\\]__main__\.py)?$")
 FETCHING = ("torch.utils.data._utils.fetch:",)
 
 
@@ -106,7 +109,16 @@ def _may_be_users(frame: Frame) -> bool:
     made_by_library = frame.file == "<string>" and frame.module != "__main__"
     made_by_torch = "torchinductor_" in frame.file or frame.module.startswith("transformers_modules")
     starts = frame.package in _RUNNERS or (frame.installed and frame.file.endswith("ipykernel_launcher.py"))
-    return not (generated or made_by_library or made_by_torch or starts or frame.package in _LIBRARIES)
+    return not (
+        generated or made_by_library or made_by_torch or starts or _is_command(frame) or frame.package in _LIBRARIES
+    )
+
+
+def _is_command(frame: Frame) -> bool:
+    only_calls = frame.function == "<module>" and (
+        not frame.code or re.fullmatch(r"sys\.exit\([\w.]+\(\)\)", frame.code)
+    )
+    return bool(only_calls and _COMMAND.search(frame.file) and (".exe" in frame.file or not frame.file.endswith(".py")))
 
 
 class Stacks:

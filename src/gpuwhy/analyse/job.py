@@ -53,6 +53,7 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
         config={name: Location(*place) for name, place in source["config"].items()},
         threaded=bool(process.all("threads")),
         notebook=start["notebook"],
+        never_moves=source.get("never_moves", False),
         guarded=source["guarded"],
         crash=crash_of(record, process, stacks),
         rank=int(start["variables"]["RANK"]) if start["variables"].get("RANK", "").isdigit() else None,
@@ -91,9 +92,21 @@ def _models(process: Events, stacks: Stacks, steady: Steady, source: Event) -> t
         )
         for event in process.all("model")
     ]
+    models = [model for model in models if not _is_dry_run(model, models, process)]
     most = max((model.calls for model in models), default=0)
     used = [model for model in models if model.calls or not most]
     return tuple(sorted(used, key=lambda model: (model.calls < most / 20, -model.parameters, -model.number)))
+
+
+def _is_dry_run(model: Model, models: list[Model], process: Events) -> bool:
+    """A few calls on the CPU, as to find a layer's size, before the same model is called on the GPU."""
+    moved = any(
+        (other.name, other.parameters) == (model.name, model.parameters) and other.number > model.number
+        for other in models
+        if set(other.devices) - {"cpu", "meta"}
+    )
+    calls = sum(stretch["models"].get(str(model.number), 0) for stretch in process.all("stretch"))
+    return model.devices == ("cpu",) and moved and calls < MIN_STEPS
 
 
 def _made(found: Event | None) -> dict[str, Any]:

@@ -13,11 +13,16 @@ from gpuwhy.probe.names import LARGE_COPY
 from gpuwhy.record.reader import Events
 
 RUNNING = 0.5  # of a core; launching keeps its thread busier than that
+ASLEEP, DRAINED = 0.2, 0.9  # of a line's time: less on a core, and more with the GPU idle, is no wait for the GPU
+TELLING = 0.03  # seconds of samples on a line
+ON_THE_CPU = -3  # votes
 OWN_SHARE = 0.15  # of a line's time; with less, the call on it is not what the line spends its time on
 
 _LOADING = ("torch.utils.data", *(name for framework in FRAMEWORKS for name in framework.loading))
 _TORCH_LAUNCHING = ("torch.optim", "torch.nn", "torch.amp", "torch.cuda.amp", "torch.autograd", "torch._inductor")
 _LAUNCHING = (*_TORCH_LAUNCHING, *(name for framework in FRAMEWORKS for name in framework.launching))
+# Many small operations in plain Python, on whichever device their tensors are.
+_TENSOR_CODE = ("torch.distributions", "torch.functional")
 _DATA_LIBRARIES = (
     *("torchvision.io", "torchvision.transforms", "torchvision.datasets", "torchaudio.", "albumentations"),
     *("kornia.aug", "timm.data", "monai.data", "monai.transforms", "torch_geometric.loader", "webdataset"),
@@ -82,8 +87,9 @@ class Kinds:
         self._calls: dict[tuple[str, int], tuple[Kind, float]] = {}
         for look in process.all("listened"):
             self._learn(look["calls"], stacks)
-        stood = (stacks[number].leaf for hold in process.all("hold") for number in hold["blocked"])
-        blocked = {_place(leaf) for leaf in stood if leaf and _may_wait(leaf)}
+        stood = (stacks[number] for hold in process.all("hold") for number in hold["blocked"])
+        blocked = {_place(stack.leaf) for stack in stood if _may_wait(stack)}
+        blocked -= _asleep(process, stacks) if blocked else set()
         self.blocked = {place for place in blocked if self._votes[place] >= 0 and place not in self._calls}
         self.held = bool(process.all("hold"))
         self._listened = any(look["wrapped"] for look in process.all("listened"))
@@ -138,6 +144,8 @@ class Kinds:
         in_torch = stack.passes(_LAUNCHING) or leaf.module == "torch.cuda"
         if votes > 0 or (in_torch and (phase or not self._feeds(stack))):
             return True
+        if self._on_gpu and stack.passes(_TENSOR_CODE) and not stack.passes(_DATA_LIBRARIES):
+            return votes > ON_THE_CPU
         # A change in place makes no new tensor, so the probe's votes cannot see it.
         if _IN_PLACE.search(leaf.code) or _WAITS.search(leaf.code):
             return self._on_gpu and running and not self._feeds(stack)
@@ -152,8 +160,25 @@ class Kinds:
         )
 
 
-def _may_wait(leaf: Frame) -> bool:
+def _asleep(process: Events, stacks: Stacks) -> set[tuple[str, int]]:
+    """Lines that go on waiting when the GPU is idle, so for something else: a timer, a lock, a socket."""
+    totals: dict[tuple[str, int], list[float]] = {}
+    for stretch in process.all("stretch"):
+        for number, _, _, seconds, idle, _, cpu in stretch["sites"]:
+            row = totals.setdefault(_place(stacks[number].leaf), [0.0, 0.0, 0.0])
+            row[:] = row[0] + seconds, row[1] + idle, row[2] + cpu
+    return {
+        place
+        for place, (seconds, idle, cpu) in totals.items()
+        if seconds > TELLING and idle > DRAINED * seconds and cpu < ASLEEP * seconds
+    }
+
+
+def _may_wait(stack: Stack) -> bool:
     """Any launch stands still once a held stream's queue is full. Few of torch's own layers ever wait otherwise."""
+    leaf = stack.leaf
+    if leaf is None or activity_of(stack) in ("sleeping", "reading", "collecting"):
+        return False
     return not leaf.module.startswith(_TORCH_LAUNCHING) or bool(_SIZED_BY_DATA.search(f"{leaf.function} {leaf.code}"))
 
 

@@ -16,6 +16,9 @@ from gpuwhy.facts.job import Activity, Job, Pace
 from gpuwhy.location import Location
 from gpuwhy.record.reader import Event, Events, Record
 
+MANY_CALLS = 100  # fewer short ones give too few samples
+_SAMPLING = ("torch.utils.data.dataloader:_next_index",)
+
 
 def with_pace(job: Job, record: Record, process: Events, stacks: Stacks, steady: Steady, source: Event) -> Job:
     on_cuda = all(stretch["on_gpu"] for stretch in steady.stretches)
@@ -44,9 +47,16 @@ def with_pace(job: Job, record: Record, process: Events, stacks: Stacks, steady:
     else:
         for site in sites:
             site.idle = site.seconds
-    models = tuple(replace(model, seconds=_seconds_in(model.number, sites)) for model in job.models)
+    cpu_call = _cpu_call(on_cpu, sites, steady, pace)
+    models = tuple(
+        replace(model, seconds=_seconds_in(model.number, sites), cpu_call=cpu_call if model.number in on_cpu else None)
+        for model in job.models
+    )
+    sampling = costs.costs_of(site for site in sites if site.stack.passes(_SAMPLING, everywhere=True))
     trend = trend_of(process, record.supervisor, steady, stacks, kinds)
-    return replace(job, pace=pace, costs=costs.costs_of(sites), calls=calls, models=models, trend=trend)
+    return replace(
+        job, pace=pace, costs=costs.costs_of(sites), sampling=sampling, calls=calls, models=models, trend=trend
+    )
 
 
 def _with_busy_share(pace: Pace, job: Job, record: Record, process: Events, steady: Steady, sites: list[Site]) -> Pace:
@@ -68,6 +78,13 @@ def _epoch(job: Job, step: float) -> float | None:
     if not loader or not loader.epoch_batches or not loader.batches:
         return None
     return step * loader.epoch_batches / loader.batches
+
+
+def _cpu_call(on_cpu: set[int], sites: Sequence[Site], steady: Steady, pace: Pace) -> float | None:
+    """With its share of the backward pass and the optimizer, and without waits for a core."""
+    calls = sum(stretch["models"].get(str(number), 0) for stretch in steady.stretches for number in on_cpu)
+    seconds = sum(site.seconds for site in sites if site.kind == "computing") * (1 - pace.queued / pace.step)
+    return seconds * pace.steps / calls if calls >= MANY_CALLS else None
 
 
 def _seconds_in(model: int, sites: Sequence[Site]) -> float:

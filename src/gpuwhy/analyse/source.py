@@ -31,6 +31,7 @@ def read_source(process: Events) -> dict[str, Any]:
             made[str(model["id"])] = _model_made(trees[frame.file], frame)
     return {
         "made": made,
+        "never_moves": bool(trees) and all(tree and not _mentions_devices(tree) for tree in trees.values()),
         "config": _config_entries(process),
         "feeding": feeding_of(callers),
         "guarded": script
@@ -57,6 +58,18 @@ def _parse(file: str) -> ast.Module | None:
             return ast.parse("".join(lines)) if lines else None
     except (OSError, SyntaxError, ValueError, RecursionError):
         return None
+
+
+def _is_move(node: ast.AST) -> bool:
+    """`.to()` also changes a type."""
+    if not isinstance(node, ast.Call) or getattr(node.func, "attr", "") not in ("to", "cuda", "cpu"):
+        return False
+    given = [ast.dump(argument) for argument in (*node.args, *node.keywords)]
+    return not given or not all(re.search("dtype|float|half|double|long|memory_format", one) for one in given)
+
+
+def _mentions_devices(tree: ast.Module) -> bool:
+    return any(_is_move(node) or getattr(node, "arg", None) in ("device", "device_map") for node in ast.walk(tree))
 
 
 def _config_entries(process: Events) -> dict[str, list[Any]]:
@@ -100,7 +113,7 @@ def _device_chosen(tree: ast.Module | None, file: str, model: str, made: ast.Ass
     moves = [
         node
         for node in nodes
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("to", "cuda", "cpu")
+        if isinstance(node, ast.Call) and _is_move(node)
         if getattr(getattr(node.func, "value", None), "id", None) == model or node is made.value
     ]
     if not moves:

@@ -18,7 +18,7 @@ def lines_of(job: Job, smallest: float = SMALLEST_LINE, most: int = MOST_LINES) 
         return ()
     step, loading = job.pace.step, loading_of(job)
     shares = [LineShare(cost.idle / step, cost.kind, cost.location, inside=cost.inside) for cost in job.costs]
-    if loading and loading.loader and loading.loader.workers and loading.hot:
+    if loading and loading.loader and loading.loader.workers and loading.hot and not loading.in_sampler:
         waiting = next(share for share in shares if share.kind == "loading")
         in_workers = min(waiting.share, loading.loss.idle / step)
         whole = sum(line.seconds for line in loading.lines)

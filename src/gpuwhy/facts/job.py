@@ -109,6 +109,7 @@ class Model:
     batch_variables: tuple[str, ...] = ()  # "**name" is a dict of tensors
     calls: int = 0
     seconds: float = 0.0  # in its forward pass
+    cpu_call: float | None = None  # on the CPU: the mean time to compute for one call of a model that is there
     checkpointed: bool = False  # it recomputes activations in the backward pass
 
 
@@ -223,6 +224,7 @@ class Job:
     models: tuple[Model, ...] = ()  # the chief one first
     cards: tuple[Gpu, ...] = ()
     costs: tuple[Cost, ...] = ()  # most idle time first
+    sampling: tuple[Cost, ...] = ()  # the part of loading that goes to the loaders' samplers
     calls: tuple[Call, ...] = ()
     loaders: tuple[Loader, ...] = ()  # longest wait first
     cores: Cores | None = None
@@ -234,6 +236,7 @@ class Job:
     config: Mapping[str, Location] = field(default_factory=dict)  # the entries of a framework's config file
     threaded: bool = False  # several threads call the model, as in a server
     notebook: bool = False
+    never_moves: bool = False  # the source that calls the model was read, and sends nothing to a device
     guarded: bool | None = None  # whether the script has a __main__ guard
     memory: Memory = field(default_factory=Memory)
     crash: Crash | None = None

@@ -35,7 +35,7 @@ _ADVICE: dict[Activity | None, str] = {
     "scoring": "Collect the predictions as you go, and compute the metric less often.",
     "sleeping": "The line only waits. Remove the wait, or let another thread do it.",
     "reading": "Read it once, before the loop, or less often.",
-    "torch": f"This runs on the CPU. Do it with tensors on the GPU. Or: {uncapitalised(_GENERAL)}",
+    "torch": f"If its tensors are on the CPU, do this with tensors on the GPU. Or: {uncapitalised(_GENERAL)}",
 }
 _IN_MODEL = (
     "This part of the forward pass runs on the CPU. Write it with torch operations on the GPU, or compute it "

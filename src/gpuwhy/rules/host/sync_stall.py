@@ -5,6 +5,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Call, Job
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
+from gpuwhy.rules.host.busy_host import others_hold_cores
 from gpuwhy.rules.host.syncs import LOOPED, call_at, sync_loss
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration, number
@@ -14,7 +15,8 @@ The host keeps stopping until the GPU has caught up, and the GPU then has nothin
 `.item()`, `.cpu()`, `.tolist()`, `if tensor:`, printing a tensor, indexing with a mask, and `torch.cuda.synchronize()`.
 
 Keep values on the GPU and read them once, when they are logged. A wait on a GPU that is busy anyway costs nothing,
-however slow its line looks in a profiler, and is not reported."""
+however slow its line looks in a profiler, and is not reported. Nor is one that costs time only because other programs
+hold the cores: that is `cpu-oversubscribed`."""
 
 _READ_LESS = (
     "Keep the value on the GPU (total += loss.detach()), and read it only when you log it, every 50 steps or so."
@@ -45,6 +47,7 @@ def check(facts: Facts) -> Finding | None:
         return None
     top = loss.top
     call = call_at(loss.job, top.location)
+    crowded = others_hold_cores(loss.job)
     return speed.finding(
         RULE.id,
         facts,
@@ -54,11 +57,12 @@ def check(facts: Facts) -> Finding | None:
         (
             f"{top.location or 'A library'} {_does(call)}.",
             f"The waits take {duration(loss.seconds)} of a {duration(loss.pace.step)} step.",
+            "Other programs hold the cores meanwhile, so on an idle machine the gain may be less." if crowded else None,
         ),
         top.location,
         (frameworks.named(loss.job.framework).avoid_wait(loss.job, call) if call else None)
         or Fix(_advice(call, loss.job)),
-        sure=bool(call and call.count),
+        sure=bool(call and call.count) and not crowded,
         syncs_per_step=round(speed.reads_per_step(loss.job), 1),
     )
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 from gpuwhy.facts.job import Call, Cost, Job
 from gpuwhy.location import Location
 from gpuwhy.rules import speed
+from gpuwhy.rules.host.busy_host import others_hold_cores
 from gpuwhy.rules.speed import Loss
 
 LOOPED = 3.5  # calls from one line in one step
@@ -26,6 +27,23 @@ def call_at(job: Job, location: Location | None) -> Call | None:
 
 
 def sync_loss(job: Job) -> Loss | None:
+    loss = _apparent_loss(job)
+    return None if loss and _needs_busy_host(loss) else loss
+
+
+def stalls_for_busy_host(job: Job) -> bool:
+    """Whether the waits seem to cost time only because the job is late in getting a core."""
+    loss = _apparent_loss(job)
+    return bool(loss and _needs_busy_host(loss))
+
+
+def _needs_busy_host(loss: Loss) -> bool:
+    """With a core of its own the step would be shorter by the time spent queueing, and little be left to gain."""
+    pace = loss.pace
+    return others_hold_cores(loss.job) and pace.step - pace.queued < speed.MIN_GAIN * pace.step / loss.gain
+
+
+def _apparent_loss(job: Job) -> Loss | None:
     waits = job.costs_of("waiting")
     if not waits or not job.pace or job.pace.busy is None or speed.is_debugging(job):
         return None

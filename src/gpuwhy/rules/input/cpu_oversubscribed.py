@@ -7,6 +7,8 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cores, Job
 from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules import speed
+from gpuwhy.rules.host.busy_host import others_hold_cores
+from gpuwhy.rules.host.syncs import stalls_for_busy_host
 from gpuwhy.rules.input.crowding import crowded_lines
 from gpuwhy.rules.input.loading import QUEUED, loading_of
 from gpuwhy.rules.input.workers import MIN_IDLE_CORES, cores_in_words
@@ -139,11 +141,10 @@ def _workers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
 
 def _strangers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     loss = _queueing(job)
-    if not loss or loss.gain < speed.MIN_GAIN or loss.seconds < STARVED * loss.pace.step:
+    if not loss or loss.gain < speed.MIN_GAIN or not others_hold_cores(job):
         return None
-    if loss.pace.step * loss.pace.steps < LASTING:
-        return None
-    if cores.own is None or cores.own > 0.6 * cores.usable or cores.idle is None or cores.idle >= MIN_IDLE_CORES:
+    starved = loss.seconds >= STARVED * loss.pace.step and loss.pace.step * loss.pace.steps >= LASTING
+    if not starved and not stalls_for_busy_host(job):
         return None
     return speed.finding(
         RULE.id,
@@ -157,7 +158,7 @@ def _strangers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
 
 
 def _queueing(job: Job) -> speed.Loss | None:
-    costs = job.costs_of("launching", "computing", "other", "loading")
+    costs = job.costs_of("launching", "computing", "other", "loading") or job.costs
     loss = speed.loss_of(job, costs, job.pace.queued if job.pace else 0)
     return loss and replace(loss, gain=speed.gain(job, loss.seconds))
 

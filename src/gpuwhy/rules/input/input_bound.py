@@ -19,7 +19,7 @@ of work. A slow loader that is hidden behind queued kernels is not reported.
 Loader workers help when cores are idle, or when loading mostly waits. With every core busy, only cheaper samples help.
 On Windows and macOS a worker takes seconds to start, so a few persistent ones are best. With or without a DataLoader,
 the finding names the line that makes the data, also when it runs in a worker. Where the workers keep up and the time
-goes to passing their batches on, it says so."""
+goes to passing their batches on, or to a sampler, it says so."""
 
 MOST_PARTS = 4
 
@@ -71,6 +71,9 @@ def line_in_words(loading: Loading) -> str | None:
         return None
     line, loader = loading.lines[0], loading.loader
     share = line.seconds / (sum(other.seconds for other in loading.lines) or 1)
+    if loading.in_sampler:
+        place = f", at {line.location}{speed.where(line)}" if loading.hot else ""
+        return f"Most of that goes to the loader's sampler{place}."
     whose = "that time"
     if loader and loader.workers and loader.batch_seconds:
         whose = f"the {duration(loader.batch_seconds)} that a worker needs for a batch"

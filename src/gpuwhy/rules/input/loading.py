@@ -20,6 +20,7 @@ class Loading:
     loss: Loss
     loader: Loader | None  # None when the data is made outside any of torch's loaders
     lines: tuple[Cost, ...]  # where the work is done: in the workers, if there are any
+    in_sampler: bool = False  # most of the wait goes to choosing the samples, which no worker does
 
     @property
     def framework(self) -> Framework:
@@ -57,7 +58,7 @@ class Loading:
     def is_in_transit(self) -> bool:
         """Whether the job waits much longer than the workers take to make its batches, even one after another."""
         loader = self.loader
-        if not loader or not loader.crew or not loader.batch_seconds:
+        if not loader or not loader.crew or not loader.batch_seconds or self.in_sampler:
             return False
         waited = (loader.wait - loader.edge_wait) * (1 - loader.crew.queued)
         return 2 * loader.batch_seconds * loader.batches < waited
@@ -65,7 +66,7 @@ class Loading:
     @property
     def is_storage(self) -> bool:
         reading = sum(line.seconds for line in self.lines if line.activity == "reading")
-        elsewhere = self.is_handed_over or self.is_in_transit
+        elsewhere = self.is_handed_over or self.is_in_transit or self.in_sampler
         return self.waits and not elsewhere and reading > sum(line.seconds for line in self.lines) / 2
 
     @property
@@ -95,6 +96,8 @@ def loading_of(job: Job | None) -> Loading | None:
     loss = loss_of(job, costs, seconds)
     if loss is None:
         return None
+    if loader and sum(cost.seconds for cost in job.sampling) > sum(cost.seconds for cost in costs) / 2:
+        return Loading(loss, loader, job.sampling, in_sampler=True)
     lines = (loader.crew.costs if loader.crew else ()) if loader and loader.workers else costs
     return Loading(loss, loader, lines)
 

@@ -124,6 +124,11 @@ def _why_no_more(job: Job, loader: Loader, count: int | None) -> str:
 
 def _obstacle(loading: Loading, loader: Loader) -> str | None:
     job = loading.loss.job
+    if loader is loading.loader and loading.in_sampler:
+        return (
+            "The sampler runs in the main process, so more workers will not help. Make it cheaper, or move its work "
+            "into the dataset, where workers can do it."
+        )
     if loader.on_gpu or any(call.in_loader for call in job.calls):
         return (
             "The dataset works with tensors on the GPU, which workers cannot do. If all the data is there already, "

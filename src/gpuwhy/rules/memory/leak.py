@@ -34,7 +34,11 @@ def check(facts: Facts) -> Finding | None:
     rate = f"{size(leak.per_step)} a step"
     severity: Severity = "warning" if leak.steps_left < SOON and not _ends_first(facts.job, leak) else "info"
     summary = f"GPU memory leaks, {rate}: the card will be full in about {counted(leak.steps_left, 'more step')}."
-    if shortage and leak.per_step * shortage.steps > CULPRIT * shortage.room:
+    if (
+        shortage
+        and not (shortage.survived and facts.job.crash)
+        and leak.per_step * shortage.steps > CULPRIT * shortage.room
+    ):
         severity, summary = (
             "error",
             f"Out of GPU memory after {counted(shortage.steps, 'step')}, through a leak of {rate}.",

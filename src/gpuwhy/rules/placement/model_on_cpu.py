@@ -1,14 +1,18 @@
 from __future__ import annotations
 
+import re
+
 from gpuwhy import frameworks
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Model
 from gpuwhy.frameworks.framework import WhyCpu
+from gpuwhy.location import Location
 from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.placement import model_on_cpu_logged
 from gpuwhy.rules.rule import Rule
 from gpuwhy.rules.setup.reach import first_card, other_backend
+from gpuwhy.units import duration
 
 DOC = """\
 The model's weights are in the computer's memory, so it runs on the CPU although a GPU is usable.
@@ -16,7 +20,15 @@ The model's weights are in the computer's memory, so it runs on the CPU although
 
 In plain PyTorch, call `model.to(device)` before making the optimizer, and `x = x.to(device)` for each batch. Under a
 framework the finding gives that framework's own option. It is a warning even where the CPU was asked for by name, and
-then says so. A second model on the CPU is reported when the GPU waits for it."""
+then says so. A second model on the CPU is reported when the GPU waits for it.
+
+A small network whose calls take under a millisecond, as in much reinforcement learning, gets only a note: launching its
+kernels would take about as long."""
+
+SMALL = 250_000  # parameters
+QUICK_CALL = 0.001  # seconds, about what it takes to launch a small network's training step
+
+_MAY_BE_SLOWER = "A network this small can be faster on the CPU, unless its batches are large: time both."
 
 
 def check(facts: Facts) -> Finding | None:
@@ -28,24 +40,55 @@ def check(facts: Facts) -> Finding | None:
     if job.device != "cpu":
         return _second_model(facts, job)
     model, device = job.models[0], _usable_device(facts)
+    if all(map(_is_better_on_cpu, job.models)):
+        return _stays(model)
     if device is None:
         fix = Fix("Find out why PyTorch cannot use a GPU here.", ("gpuwhy check",))
         return Finding(RULE.id, "warning", "measured", "The model runs on the CPU.", (), model.called_at, fix)
     why = _by_framework(job, model) if device == "cuda" else None
     if not why and model.device_chosen_at:
-        fix = Fix(f'Make it "{device}" here, or in the option or condition that this line depends on.')
-        why = WhyCpu("The script moves it to a device of its choice, and that is the CPU.", model.device_chosen_at, fix)
-    why = why or WhyCpu("Nothing moved it to the GPU.", model.made_at or model.called_at, _move(model, device))
+        if job.crash and not job.trains and not job.pace and _names_gpu(model.device_chosen_at):
+            return None  # it may have crashed before it came to that line
+        why = _chosen(model.device_chosen_at, device)
+    reason = "Nothing moved it to the GPU." if job.never_moves else "It is not on the GPU when it is called."
+    why = why or WhyCpu(reason, model.made_at or model.called_at, _move(model, device))
     card = first_card(facts)
     return Finding(
         RULE.id,
         "warning",
         "measured",
         f"The model runs on the CPU, though PyTorch can use {f'the {card.name}' if card and card.name else 'the GPU'}.",
-        (f"{_in_words(model)} {why.reason}",),
+        (f"{_in_words(model)} {why.reason}", *[_MAY_BE_SLOWER] * all(map(_is_small, job.models))),
         why.location,
         why.fix,
     )
+
+
+def _is_small(model: Model) -> bool:
+    return 0 < model.parameters < SMALL and not model.convolutional
+
+
+def _is_better_on_cpu(model: Model) -> bool:
+    return _is_small(model) and model.cpu_call is not None and model.cpu_call < QUICK_CALL
+
+
+def _stays(model: Model) -> Finding:
+    evidence = f"{model.name} has {model.parameters:,} parameters, and a call takes {duration(model.cpu_call or 0)}."
+    summary = "The model runs on the CPU, and is so small that a GPU would hardly be faster, and may be slower."
+    return Finding(RULE.id, "info", "likely", summary, (evidence,), model.made_at or model.called_at)
+
+
+def _names_gpu(line: Location) -> bool:
+    code = (line.code or "").partition("#")[0]
+    return bool(re.search(r"\.cuda\(|[\"']cuda", code)) and not re.search(r"cpu|\belse\b", code)
+
+
+def _chosen(line: Location, device: str) -> WhyCpu:
+    if _names_gpu(line):
+        fix = Fix("See that the move runs, before the model is called: look at the option or condition around it.")
+        return WhyCpu("This line names the GPU, but the model is not there when it is called.", line, fix)
+    fix = Fix(f'Make it "{device}" here, or in the option or condition that this line depends on.')
+    return WhyCpu("The script moves it to a device of its choice, and that is the CPU.", line, fix)
 
 
 def _usable_device(facts: Facts) -> str | None:
@@ -91,7 +134,7 @@ def _second_model(facts: Facts, job: Job) -> Finding | None:
         (model for model in job.models if model.devices == ("cpu",)), key=lambda model: model.seconds, default=None
     )
     loss = speed.loss_of(job, job.costs_of("computing"))
-    if not model or not loss or not loss.matters:
+    if not model or not loss or not loss.matters or _is_better_on_cpu(model):
         return None
     return speed.finding(
         RULE.id,
