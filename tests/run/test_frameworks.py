@@ -9,7 +9,7 @@ from support.runs import editable_copy, line_of, place, script, watch
 MISPLACED = {job.name: job for job in planted_jobs("misplaced")}
 OF_A_TINY_JOB = {"launch-bound", "sync-stall", "host-bound", "input-bound", "cpu-oversubscribed"}
 SAID = {
-    "never_moved": "Nothing moved it",
+    "never_moved": "not on the GPU when it is called",
     "accelerator_on_cpu": "asked for by name",
     "lightning_on_cpu": "asked for by name",
     "pipeline_on_cpu": "asked for by name",

@@ -65,16 +65,17 @@ def test_a_dry_run_on_the_cpu_is_not_the_job(gpu):
 
 
 @pytest.mark.parametrize(
-    ("made", "false"),
+    ("made", "said"),
     [
-        ("agent.net = Linear(8, 2).to('cpu'); run = lambda x: agent.net(x)", "Nothing moved it"),
-        ("run = Linear(8, 2)\nif len(sys.argv) > 1:\n    run.cuda()", 'Make it "cuda"'),
+        ("agent.net = Linear(8, 2).to('cpu'); run = lambda x: agent.net(x)", "not on the GPU when"),
+        ("run = Linear(8, 2).to(torch.float32)", "Nothing moved it"),
+        ("run = Linear(8, 2)\nif len(sys.argv) > 1:\n    run.cuda()", "See that the move runs"),
     ],
 )
-def test_a_move_that_the_script_has_is_not_denied(gpu, made, false):
+def test_what_is_said_of_moving_the_model_is_true_of_the_script(gpu, made, said):
     opening = "import sys, types, torch\nfrom torch.nn import Linear\nagent = types.SimpleNamespace()"
     run = watch(gpu, "python", script(gpu, f"{opening}\n{made}\nrun(torch.zeros(8))"))
-    assert run.ids == ["model-on-cpu"] and false not in run.words, run
+    assert run.ids == ["model-on-cpu"] and said in run.words, run
 
 
 @pytest.mark.parametrize(("rows", "calls", "severity"), [(1, 3000, "info"), (20_000, 130, "warning")])
