@@ -73,3 +73,21 @@ def test_loops_of_many_small_calls_are_counted(gpu, text, steps):
     run = watch(gpu, "python", script(gpu, text))
     assert (run.metrics["trains"], run.report["unknown"]) == (True, [])
     assert run.metrics["steps"] == pytest.approx(steps, rel=0.005)
+
+
+@pytest.mark.timed
+def test_a_model_that_is_made_for_each_request_is_blamed_for_that(gpu):
+    text = """
+    import torch
+
+    def handle(request):
+        model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024) for _ in range(8)])
+        return model.cuda()(request).sum().item()
+
+    with torch.no_grad():
+        for _ in range(25):
+            handle(torch.zeros(1, 1024, device="cuda"))
+    """
+    run = watch(gpu, "python", script(gpu, text))
+    assert (run.metrics["steps"], run.ids[0], place(run.first)) == (25, "host-bound", ("train.py", 4)), run
+    assert "Do that once" in run.words

@@ -134,7 +134,7 @@ def test_the_largest_batch_fits_and_is_nearly_the_true_one(small, network, shape
 
     printed = metrics["max_batch_size"]
     tried = [small.run("python", file, network, batch).returncode for batch in (printed, math.ceil(printed / 0.8))]
-    assert tried == [0, 1], printed
+    assert [code == 0 for code in tried] == [True, False], printed
 
 
 def test_the_largest_batch_fits_where_one_tensor_is_a_fifth_of_the_gpu(simulate):

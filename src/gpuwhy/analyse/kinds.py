@@ -39,6 +39,7 @@ _READS = re.compile(
 )
 _WAITS = re.compile(r"\.(item|tolist|synchronize|nonzero)\(")
 _COPIES = re.compile(r"\.(cuda|cpu)\(|\.to\((\w*\.?dev\w*|[\"']cuda|device=)")
+_BUILDING = ("reset_parameters", "load_state_dict")
 _IN_PLACE = re.compile(r"\.[a-z]\w*_\(")
 
 # The first that fits: a library function that is running, or the text of the innermost line.
@@ -61,8 +62,15 @@ _ACTIVITIES: tuple[tuple[Activity, tuple[str, ...], str], ...] = (
 )
 
 
+def _builds_model(frame: Frame) -> bool:
+    layer = frame.module.startswith("torch.nn.modules.") and not frame.module.endswith(".loss")
+    return (layer and frame.function in _BUILDING) or frame.function == "from_pretrained"
+
+
 def activity_of(stack: Stack) -> Activity | None:
     code = stack.leaf.code if stack.leaf else ""
+    if any(map(_builds_model, stack.inside)):
+        return "building"
     for activity, functions, pattern in _ACTIVITIES:
         if stack.passes(functions) or re.search(pattern, code):
             return activity
@@ -119,7 +127,11 @@ class Kinds:
             return in_model
         if activity in (None, "torch") and self._launches(stack, leaf, phase, line_cpu > RUNNING * line_seconds):
             return in_model
-        if not phase and activity not in ("saving", "logging", "plotting", "scoring") and self._feeds(stack):
+        if (
+            not phase
+            and activity not in ("building", "saving", "logging", "plotting", "scoring")
+            and self._feeds(stack)
+        ):
             return "loading"
         if not self._on_gpu and activity in (None, "torch") and (activity or _place(leaf) in self._model_lines):
             return in_model  # on the CPU, work on tensors is the job's real work

@@ -14,7 +14,9 @@ MANY_COPIES = 8  # from one line in one step
 # What the job's thread was doing. "waiting" is a call that waits for the GPU; "computing" is the model, on the CPU.
 Kind = Literal["loading", "copying", "launching", "waiting", "debugging", "computing", "other"]
 # What a line does, where that calls for advice of its own.
-Activity = Literal["reading", "sleeping", "saving", "logging", "plotting", "scoring", "collecting", "emptying", "torch"]
+Activity = Literal[
+    "building", "reading", "sleeping", "saving", "logging", "plotting", "scoring", "collecting", "emptying", "torch"
+]
 
 
 @dataclass(frozen=True)

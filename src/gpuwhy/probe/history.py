@@ -67,8 +67,8 @@ class History:
         return entries if len(trace) < MOST_ENTRIES else None
 
     def _fail(self, error: Exception) -> None:
-        self.taken = True
         self._journal.fault("memory history", error)
+        self.taken = True
 
     def abandon(self) -> None:
         """From another thread torch would print a warning, so it is then left for the next call."""

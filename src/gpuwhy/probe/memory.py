@@ -95,9 +95,9 @@ class Memory:
             self.due = 0 if self._traced or self._suspected else min([*self._plan, sys.maxsize])
             return [count, figures["allocated"], figures["reserved"], figures["peak"]]
         except Exception as error:
+            self._journal.fault("memory", error)
             self._done = True
             self._steps.listeners.pop("memory", None)
-            self._journal.fault("memory", error)
             self._journal.guarded("memory", self._history.abandon)()
             return None
         finally:

@@ -21,7 +21,7 @@ KINDS = {
 }
 
 NO_LINE = "(no line of yours)"
-LARGEST_BATCH_SHOWN = 100_000  # memory is no limit to a model that small
+USEFUL_BATCH, USEFUL_GROWTH = 4096, 16  # beyond both, memory is no limit to the job
 _CONTENTS = {
     **{name: name for name in ("parameters", "gradients")},
     "optimizer": "optimizer state",
@@ -147,7 +147,7 @@ def memory(report: Report) -> list[str]:
         f"{size(held[f'{key}_bytes'])} {name}" for key, name in names.items() if (held[f"{key}_bytes"] or 0) >= 1 << 20
     ]
     rows = [f"{size(held['used_bytes'])} of {size(held['total_bytes'])} at most: {', '.join(parts)}."]
-    if metrics.get("max_batch_size") and metrics["max_batch_size"] < LARGEST_BATCH_SHOWN:
+    if 0 < (metrics.get("max_batch_size") or 0) <= max(USEFUL_BATCH, USEFUL_GROWTH * (metrics.get("batch_size") or 0)):
         rows.append(
             f"A batch of up to {metrics['max_batch_size']:,} should fit, judging by one of shape "
             f"{metrics['input_shape']}." + " A larger batch changes training." * metrics.get("trains", True)

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 MAX_WIDTH = 100
-USEFUL_BATCH, USEFUL_GROWTH = 4096, 16
 COLOURS = {
     **dict.fromkeys(("error", "broken"), "red"),
     **dict.fromkeys(("warning", "unknown"), "yellow"),
@@ -103,7 +102,7 @@ def _figures(page: Page, report: Report) -> None:
     for row in pace:
         page.line(f"  {row}")
     if plain.memory(report):
-        page.prose("\n".join(_memory(report)), "  Memory  ")
+        page.prose("\n".join(plain.memory(report)), "  Memory  ")
     if pace and table:
         page.line()
     for row in table:
@@ -113,12 +112,6 @@ def _figures(page: Page, report: Report) -> None:
         page.prose(link.detail, f"  {link.state:<8} {link.name:<{width}}  ", lead_style=COLOURS[link.state])
     for series in report.series:
         page.line(f"  {series.label}  |{plain.sparkline(series.values, max(20, page.width - len(series.label) - 6))}|")
-
-
-def _memory(report: Report) -> list[str]:
-    """Memory is no limit to a job that could take a batch far beyond any in use."""
-    largest, now = (report.metrics.get(name) or 0 for name in ("max_batch_size", "batch_size"))
-    return plain.memory(report)[: 1 if largest > max(USEFUL_BATCH, USEFUL_GROWTH * now) else None]
 
 
 def _lines(page: Page, report: Report) -> None:
