@@ -90,4 +90,4 @@ def test_a_model_that_is_made_for_each_request_is_blamed_for_that(gpu):
     """
     run = watch(gpu, "python", script(gpu, text))
     assert (run.metrics["steps"], run.ids[0], place(run.first)) == (25, "host-bound", ("train.py", 4)), run
-    assert "Do that once" in run.words
+    assert "Do it once" in run.words

@@ -23,7 +23,7 @@ COMPANION = 0.15  # a line with this share of the worst one's idle time is part 
 
 _GENERAL = "Do it less often, make it faster, or hand it to another process."
 _ADVICE: dict[Activity | None, str] = {
-    "building": "This makes a model or loads its weights, again and again. Do that once, and keep the model on the GPU.",
+    "building": "This makes a model or loads its weights, time and again. Do it once, and keep the model on the GPU.",
     "emptying": (
         "Remove the call. It frees nothing that this job could use, and torch then has to ask for the memory again."
     ),
