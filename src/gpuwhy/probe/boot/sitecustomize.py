@@ -19,17 +19,24 @@ def _start_probe(folder):  # type: (str) -> None
 
 
 def _leave_path(here):  # type: (str) -> None
-    """`PYTHONPATH=$PYTHONPATH:src` with none set makes an empty entry, which means the current folder."""
+    """`PYTHONPATH=$PYTHONPATH:src` with none set makes an empty entry, which means the current folder.
 
-    def others(entries):  # type: (list[str]) -> list[str]
-        return [entry for entry in entries if os.path.normcase(os.path.abspath(entry)) != os.path.normcase(here)]
+    Our folder then stands where that entry would have.
+    """
 
-    sys.path[:] = others(sys.path)
-    if os.environ.get("GPUWHY_NO_PYTHONPATH") and others(os.environ.get("PYTHONPATH", here).split(os.pathsep)):
-        try:  # noqa: SIM105
-            sys.path.extend({os.getcwd()} - set(sys.path))  # last, since a script may have left the entry out
-        except OSError:
-            pass
+    def same(one, other):  # type: (str, str) -> bool
+        return os.path.normcase(os.path.abspath(one)) == os.path.normcase(other)
+
+    entries = os.environ.get("PYTHONPATH", here).split(os.pathsep)
+    try:
+        added_to = os.environ.get("GPUWHY_NO_PYTHONPATH") and not all(same(entry, here) for entry in entries)
+        if added_to:
+            current = os.getcwd()
+            first = next(index for index, entry in enumerate(sys.path) if same(entry, here) or same(entry, current))
+            sys.path[first:] = [current] + [entry for entry in sys.path[first:] if not same(entry, current)]
+    except (OSError, StopIteration):
+        pass
+    sys.path[:] = [entry for entry in sys.path if not same(entry, here)]
 
 
 def _main():  # type: () -> None
