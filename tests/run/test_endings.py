@@ -15,7 +15,7 @@ import pytest
 
 from gpuwhy.supervise.family import is_alive
 from support.machines import CPU_PYTHON, GPUWHY
-from support.runs import line_of, place, script, show, watch
+from support.runs import line_of, place, same_both_ways, script, show, watch
 
 ENDLESS = """
     import os, signal, sys, time
@@ -108,6 +108,56 @@ def test_ctrl_c_at_a_terminal(bare):
     _, err = process.communicate(timeout=60)
     assert (process.returncode, err.count("KeyboardInterrupt")) == (-signal.SIGINT, 1)
     assert "The job was ended by Ctrl-C." in report_in(err)["notes"]
+
+
+WAITING = "import os, time; print('ready', os.getpid(), flush=True); time.sleep(60)"
+
+
+def becomes(process, *states):
+    deadline = time.monotonic() + 20
+    while time.monotonic() < deadline:
+        if (process.status() if is_alive(process) else "gone") in states:
+            return True
+        time.sleep(0.02)
+    return False
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGABRT", "SIGRTMIN", "SIGVTALRM"])
+def test_a_signal_that_ends_the_bare_job_leaves_no_orphan(bare, name):
+    process = start(bare, *GPUWHY, "run", "--", sys.executable, "-c", WAITING)
+    process.send_signal(getattr(signal, name))
+    process.communicate(timeout=30)
+    assert (process.returncode, becomes(process.job, "gone")) == (-getattr(signal, name), True)
+
+
+def test_sigkill_reaches_the_command_of_a_script(bare):
+    process = start(bare, *GPUWHY, "run", "--", "sh", "-c", '"$@"; echo next', "sh", sys.executable, "-c", WAITING)
+    process.kill()
+    assert (process.communicate(timeout=30)[0], becomes(process.job, "gone")) == ("", True)
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["alone", "group"])
+@pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGSTOP], ids=lambda number: number.name)
+def test_the_job_is_suspended_and_goes_on_with_gpuwhy(bare, number, send):
+    group = {"start_new_session": False, "preexec_fn": os.setpgrp}  # SIGTSTP does nothing to a session's only group
+    process = start(bare, *GPUWHY, "run", "--", sys.executable, "-c", WAITING, **group)
+    try:
+        for _ in range(2):
+            send(process.pid, number)
+            assert becomes(process.job, "stopped") and becomes(psutil.Process(process.pid), "stopped")
+            time.sleep(0.3)
+            send(process.pid, signal.SIGCONT)
+            assert becomes(process.job, "sleeping")
+            time.sleep(0.3)
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+@pytest.mark.parametrize("value", ["$PYTHONPATH:src", "src:$PYTHONPATH", "src:$PYTHONPATH:.", ".:src:$PYTHONPATH"])
+def test_the_current_folder_keeps_its_place_on_the_path(bare, value):
+    bare.env.pop("PYTHONPATH", None)
+    same_both_ways(bare, "sh", "-c", f"PYTHONPATH={value} {sys.executable} -c 'import sys; print(sys.path)'")
 
 
 def test_a_signal_that_ends_the_look_at_the_driver_is_no_fault_of_the_driver(bare):

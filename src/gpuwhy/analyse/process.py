@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Iterable
 
 from gpuwhy.analyse import cards
+from gpuwhy.analyse.endings import ending_of, hang_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.job import job_of
 from gpuwhy.analyse.setup import install_of, launch_of
@@ -25,11 +26,27 @@ class Subject:
     record: Record  # as it holds on the machine of the process
     process: Events
     facts: Facts
+    programs: tuple[Program, ...] = ()  # all that the command ran, this one among them, if there were several
 
     @property
     def job(self) -> Job:
         assert self.facts.job
         return self.facts.job
+
+    @property
+    def died(self) -> bool:
+        ending = self.facts.ending
+        return bool(self.job.crash or self.facts.hang or (ending and ending.how == "failed"))
+
+
+@dataclass(frozen=True)
+class Program:
+    """One of several that a command ran."""
+
+    name: str | None  # of its script
+    seconds: float  # from its first step to its last
+    minor: bool  # too small a part of the whole for its speed or its device to matter
+    subject: Subject | None  # None beyond the number that are judged
 
 
 def machine_of(record: Record) -> Machine:
@@ -40,19 +57,42 @@ def subject_of(record: Record, process: Events, processes: int, used: Iterable[G
     """`processes` take steps on this machine, and have `used` these cards."""
     machine, stacks, steady = machine_of(record), Stacks(process), steady_part(process)
     job = job_of(record, process, machine, stacks, steady)
+    ending = ending_of(record, process)
+    if job.crash or (ending and ending.how == "failed"):
+        job = _placed_at_its_end(job, process, stacks)
     traces = [cards.during(cards.readings_of(card, record.supervisor), steady) for card in job.cards]
     logs = Logs(tuple(cards.trace_of(card, trace) for card, trace in zip(job.cards, traces) if trace and job.pace))
     distinct = {card.uuid or (card.index, card.name, card.cuda_index): card for card in (*used, *job.cards)}
     more = tuple(card for card in distinct.values() if card not in job.cards)
     job = replace(job, processes=processes, cards=job.cards + more)
+    hang, symptoms = hang_of(record, process, ending), symptoms_of(record, process, job, machine)
+    if hang or (ending and ending.how == "asked"):  # a SIGKILL then has a likelier reason than a lack of RAM
+        symptoms = tuple(symptom for symptom in symptoms if symptom.details.get("by") != "signal")
     facts = Facts(
         "run",
         machine,
         install_of(record, process, job),
         launch_of(record, process, stacks, job),
-        symptoms_of(record, process, job, machine),
+        symptoms,
         logs,
         job,
         windows=windows_use(record, process, job, machine),
+        ending=ending,
+        hang=hang,
     )
     return Subject(record, process, facts)
+
+
+def _placed_at_its_end(job: Job, process: Events, stacks: Stacks) -> Job:
+    """Many models are tried on the CPU before they are moved. In a job that dies early, those calls are the most."""
+    if job.device != "cpu" or not process.all("cuda"):
+        return job
+    model = job.models[0]
+    same = [one for one in process.all("model") if (one["name"], one["parameters"]) == (model.name, model.parameters)]
+    last = same[-1]
+    if "cpu" not in last["devices"]:
+        where = {"devices": tuple(last["devices"]), "batch_device": last["batch_device"]}
+        moved = replace(model, number=last["id"], called_at=stacks[last["stack"]].location, **where)
+        return replace(job, models=(moved, *(one for one in job.models[1:] if one.number != moved.number)), pace=None)
+    tried = not job.trains and not job.pace and model.batch_device == "cpu" and not (job.crash and job.crash.stray)
+    return replace(job, models=()) if tried else job  # CUDA has started, so it may have been moved since

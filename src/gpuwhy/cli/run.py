@@ -32,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_gpu_argument(parser)
     parser.add_argument("--steps", type=values.whole, metavar="N", help="stop the job after N batches")
     parser.add_argument(
+        "--hang-after", type=values.whole, metavar="SECONDS", help="call so long a standstill a hang (default: 30)"
+    )
+    parser.add_argument(
         "--set",
         action="append",
         default=[],
@@ -94,7 +97,7 @@ def run(
     if writer and cards:
         writer.add("chosen", cards=cards)
     account = _carry(settings, writer) if settings else tuple
-    outcome = job.run(command, writer, options.steps)
+    outcome = job.run(command, writer, options.steps, getattr(options, "hang_after", None))
     if writer:
         report(writer, options, (*notes, *account()))
     if outcome.stopped:

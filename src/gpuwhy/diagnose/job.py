@@ -9,7 +9,7 @@ from typing import Any, Iterator, Sequence
 
 from gpuwhy.analyse import subjects
 from gpuwhy.analyse.process import Subject
-from gpuwhy.diagnose import job_words, ranks
+from gpuwhy.diagnose import job_words, programs, ranks
 from gpuwhy.diagnose.lines import lines_of
 from gpuwhy.diagnose.picture import picture_of
 from gpuwhy.diagnose.proof import with_proof
@@ -46,11 +46,19 @@ def report_of(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
     if not found:
         unseen = job_words.nothing_seen(reader.read(folders[0]))
         return Report("unknown", unseen, metrics={"steps": 0, "record": str(folders[0])})
+    report = _of_program(found, folders)
+    if not found[0].programs:
+        return report
+    return programs.merged(report, found[0], lambda other: _of_program([other], folders))
+
+
+def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
     record, process, facts, job = found[0].record, found[0].process, found[0].facts, found[0].job
     findings, failures = judge(facts)
     findings = ranks.findings_of(found, facts.group, findings) if facts.group else findings
+    doubtful = found[0].died or job_words.doubt_about_end(facts) or job_words.is_starved(facts, job)
     report = Report(
-        status_of(findings, enough_to_judge=bool(job.pace) and not job.crash and not job_words.is_starved(facts, job)),
+        status_of(findings, enough_to_judge=bool(job.pace) and not doubtful),
         job_words.verdict(facts, job, findings),
         with_proof(findings, found[0]),
         {**_metrics(facts, job), "exit_code": record.supervisor.last("exit").get("code"), "record": str(record.folder)},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Iterator, Sequence
 
+from gpuwhy.analyse.endings import CTRL_C_ON_WINDOWS
 from gpuwhy.analyse.job import MIN_STEPS
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
@@ -20,7 +21,6 @@ from gpuwhy.units import counted, duration
 
 NOTABLE_IDLE = 0.1
 HEALTHY_BUSY = 0.75  # below this a job is never called healthy
-CTRL_C_ON_WINDOWS = 0xC000013A
 _NAMES = ("Accelerate", "CUDA", "GPU", "NVIDIA", "PyTorch", "Python", "Slurm", "Task Manager", "Trainer", "Windows")
 _NOT_BY_IDLING = ("gpu-shared", "gpu-throttled", "memory-spill")
 
@@ -48,12 +48,19 @@ def nothing_seen(record: Record) -> str:
 def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
     problems = [finding for finding in findings if finding.is_problem]
     # A crash of the job's own must not be put down to a missing GPU.
-    first = next(iter([one for one in problems if one.id in ("rank-died", "job-crashed")] or problems), None)
+    ends = [one for one in problems if one.id in ("job-hung", "rank-died", "job-crashed")]
+    # A script that finds no GPU often says so and exits.
+    gave_up = not job.crash and not job.steps and not facts.group and not facts.hang
+    first = next(iter(problems if gave_up else ends or problems), None)
+    if first and first.id == "job-hung":
+        return first.summary
     of_ranks = facts.group and _of_ranks(facts, facts.group, job, first)
     if of_ranks:
         return of_ranks
     if job.device is None and not job.cards:
         return first.summary if first else "The job imported torch but ran no model, so there is nothing to judge."
+    if first and first.id == "job-crashed" and (not job.crash or job.device is None):
+        return first.summary
     if first and job.crash and first.severity == "error":
         return f"The job crashed on {_place(facts, job)}" + (
             "." if first.id == "job-crashed" else f": {_continued(first)}."
@@ -76,6 +83,9 @@ def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
         return f"{runs}, but the GPU is idle {1 - busy:.0%} of the time."
     if first:
         return f"{runs}, but {_continued(first)}."
+    doubt = doubt_about_end(facts)
+    if doubt:
+        return f"{runs}, but {doubt}."
     if busy is not None and is_starved(facts, job):
         return f"{runs}, but the GPU is idle {1 - busy:.0%} of the time. No cause stands out: a longer run may show it."
     return (
@@ -83,6 +93,17 @@ def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
         if busy is None
         else f"{runs} and is healthy: the GPU is busy {busy:.0%} of the time."
     )
+
+
+def doubt_about_end(facts: Facts) -> str | None:
+    """Why a job in whose steps nothing is wrong is still not called healthy."""
+    ending = facts.ending
+    if ending and ending.stepless:
+        where = f", and last stood at {ending.location}" if ending.location else ""
+        return f"it took no steps in its last {duration(ending.stepless)}{where}"
+    if ending and ending.how == "unseen":
+        return "its record breaks off: it was killed, or left by os._exit()"
+    return "its record has no end, so it was probably killed" if ending and ending.how == "open" else None
 
 
 def is_starved(facts: Facts, job: Job) -> bool:
@@ -168,6 +189,9 @@ def notes(record: Record, process: Events, facts: Facts, job: Job) -> Iterator[s
         whose = "one" if job.rank is None else f"rank {job.rank}"
         yield f"{job.processes} processes took steps. The figures are those of {whose}, whose GPU was idle most."
     code = ending.get("code", 0)
+    if facts.ending and facts.ending.how != "failed" and facts.ending.stepless and not facts.hang:
+        where = f", and last stood at {facts.ending.location}" if facts.ending.location else ""
+        yield f"The job took no steps in its last {duration(facts.ending.stepless)}{where}. That time is not judged."
     if ending.get("stopped"):
         ranks = [rank.steps for rank in facts.group.ranks if rank.state == "stopped"] if facts.group else []
         yield f"gpuwhy stopped the job after {counted(min(ranks, default=job.steps), 'step')}, as asked."
@@ -177,7 +201,9 @@ def notes(record: Record, process: Events, facts: Facts, job: Job) -> Iterator[s
         yield f"The job was ended by {signal_name(-code)}."
     elif code == CTRL_C_ON_WINDOWS:
         yield "The job was ended by Ctrl-C."
-    elif code and not job.crash:
+    elif code and not job.crash and not (facts.ending and facts.ending.how == "failed" and not facts.symptoms):
         yield f"The job exited with code {hex(code) if code > 0xFFFF else code}."
     elif not ending and not process.all("end"):
         yield "The record has no end: the job was killed, or is still running."
+    elif facts.ending and facts.ending.how == "unseen":
+        yield "The program's record breaks off, though the command went on: it was killed, or left by os._exit()."

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Mapping
 
+from gpuwhy.facts.endings import Ending, Hang
 from gpuwhy.facts.install import Install
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.launch import Launch
@@ -36,6 +37,8 @@ class Facts:
     watched: Watched | None = None  # for `gpuwhy watch`: a job that is seen from outside
     group: Group | None = None  # of a job with several ranks; `job` is then the one that matters most
     windows: WindowsUse | None = None  # for a run on a card that Windows manages
+    ending: Ending | None = None  # of a run that did not simply finish
+    hang: Hang | None = None
 
     def symptom(self, *kinds: SymptomKind) -> Symptom | None:
         return next((symptom for symptom in self.symptoms if symptom.kind in kinds), None)

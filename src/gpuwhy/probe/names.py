@@ -11,6 +11,7 @@ NO_PATH_VARIABLE = "GPUWHY_NO_PYTHONPATH"  # set when the job would have had no 
 WATCH_FILE = "watch.json"  # which calls of which frameworks to note
 PYTHON_MARK = "python.started"  # some Python loaded the probe
 LEAK_MARK = "leak.suspected"  # there may be something to warn of before the job ends
+PAUSE_FILE = "pause-{}.json"  # of a host and a pid: where a process that takes no steps stands
 ENDED_MARK = "watch.ended"  # the watched block is over, though its process and workers live on
 STOP_MARK = ".stopping"  # after a pid: that process has done its steps, and waits for the mark to be removed
 

@@ -12,6 +12,7 @@ from typing import Any, Callable
 from . import private
 from .gpu import Gpu
 from .journal import Journal, clock
+from .pauses import Pauses
 from .stacks import Key, Stacks, frame_of
 from .steps import BACKWARD, FORWARD, LOADING, LONG_STEP, OUTSIDE, Steps
 from .stretches import Site, Stretch, Stretches
@@ -52,8 +53,11 @@ class Sampler:
         self._second_looks: dict[tuple[int, int], int] = {}
         self._jobs_interval = self._our_interval = sys.getswitchinterval()
         self._thread_places: dict[int, tuple[int, int]] = {}
+        self._pauses = Pauses(torch, journal, stacks, steps, stretches)
+        self._awaited: tuple[Any, float] | None = None  # an event queued during a pause, and when
 
     def start(self) -> None:
+        self._pauses.start()
         if self._failed or self._ticker.running:
             return
         if self._paused:
@@ -65,6 +69,7 @@ class Sampler:
         self._ticker.start()
 
     def stop(self) -> None:
+        self._pauses.stop()
         self._ticker.stop()
         self._journal.buffered = False
         self._switch_every(self._jobs_interval)
@@ -77,13 +82,17 @@ class Sampler:
             stack = self._stacks.number(self._stacks.key(frame_of(steps.thread)))
             self._paused = clock(), (stack, steps.phase, steps.model)
             self._journal.flush()
+        else:
+            self._pauses.stop()
 
     def resume(self) -> None:
+        self._pauses.start()
         if self._paused:
             self.start()
 
     def forget(self) -> None:
         self._pending.clear()
+        self._pauses.forget()
         self._paused, self._ticker = None, Ticker(self._tick, self._interval, self._fail)
 
     def wake(self) -> None:
@@ -126,6 +135,7 @@ class Sampler:
             self._stretches.write()
             self._journal.flush()
             self._mind_other_threads()
+            self._mind_stuck_gpu(idle, now)
             self._flushed = clock()
         if steps.coasting and phase == OUTSIDE:
             self.on_coasting(now)
@@ -201,6 +211,16 @@ class Sampler:
     def _allocations(self) -> int:
         stats = private.call(self._torch, "cuda.memory_stats_as_nested_dict", self._gpu.device)
         return int(stats["allocation"]["all"]["allocated"])
+
+    def _mind_stuck_gpu(self, idle: bool, now: float) -> None:
+        """A busy GPU may be working through one call after another. An event that it never reaches tells."""
+        gpu, awaited = self._gpu, self._awaited
+        if idle or not self._pauses.paused or (awaited and self._call_cuda(awaited[0].query) is not False):
+            self._awaited = None
+        elif not awaited:
+            event = self._call_cuda(lambda: gpu.mark() if gpu.is_open() else None)
+            self._awaited = (event, now) if event else None
+        self._pauses.gpu_stuck = now - self._awaited[1] if self._awaited else 0.0
 
     def _mind_other_threads(self) -> None:
         """Two threads of plain Python would lose speed by switching as often as the sampler wants."""

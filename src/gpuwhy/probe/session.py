@@ -46,6 +46,7 @@ class Session:
             prefix=sys.prefix,
             system=sys.platform,
             notebook="ipykernel" in sys.modules,
+            helper=self.journal.dormant,
             cpus=system.allowed_cpus(),
             quota=system.cpu_quota(),
             variables=environment.snapshot(),

@@ -9,6 +9,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
 from gpuwhy.rules import device, host, info, input, install, job_crashed, launch, machine, memory, placement, scheduler
 from gpuwhy.rules.host.rank_straggler import RULE as STRAGGLER
+from gpuwhy.rules.job_hung import RULE as JOB_HUNG
 from gpuwhy.rules.rank_died import RULE as RANK_DIED
 from gpuwhy.rules.restart_needed import RULE as RESTART_NEEDED
 from gpuwhy.rules.rule import Rule
@@ -20,7 +21,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
     "Launch": launch.RULES,
     "Placement": placement.RULES,
     "Memory": memory.RULES,
-    "Job": (RANK_DIED, job_crashed.RULE),
+    "Job": (JOB_HUNG, RANK_DIED, job_crashed.RULE),
     "Input": input.RULES,
     "Host": host.RULES,
     "Device": device.RULES,

@@ -30,6 +30,10 @@ def conclude(writer: Writer, environ: Mapping[str, str], notes: Sequence[str] = 
     with minding_damage([writer.folder]):
         found = subjects([writer.folder])
         report = report_of(found, [writer.folder])
+    for program in found[0].programs if found else ():
+        if program.subject:  # its script may have changed by the time of `gpuwhy show`
+            process = program.subject.process
+            writer.add("program", of=process.file, source=read_source(process))
     result = next((finding.id for finding in report.findings if finding.is_problem), report.status)
     writer.add("summary", result=result, **{key: report.metrics.get(key) for key in ("step_ms", "gpu_busy")})
     if writer.failure:
@@ -46,7 +50,7 @@ def _complete(writer: Writer, environ: Mapping[str, str]) -> None:
     if chief is None:
         return
     record, process = chief
-    writer.add("source", **read_source(process))
+    writer.add("source", **read_source(process), of=process.file)
     worked = process.all("card") and (process.all("stretch") or not process.all("error"))
     if worked or nodes.is_elsewhere(record, process):
         return

@@ -29,6 +29,7 @@ def main(folder: str, pid: str) -> None:
         listener.join(POLL)
     monitor.finish()
     if said != [b"done"]:
+        writer.add("killed")
         print(file=sys.stderr)
         render.write(conclude(writer, os.environ).report, sys.stderr)
 

@@ -14,6 +14,7 @@ from gpuwhy.collect.system import program_of
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh", "cmd", "powershell", "pwsh")
 DRIVERS = ("make", "gmake", "just", "nmake")  # like a shell, these go on to the next command
+LAUNCHERS = ("uv", "pixi", "timeout", "time")  # they wait for one command, and cannot pass SIGKILL on
 GRACE = 10.0
 
 
@@ -29,6 +30,7 @@ def forward(pid: int, number: int) -> None:
             end([process, *process.children(recursive=True)])
             return
         stops = number in (signal.SIGINT, signal.SIGTERM) and is_shell(process) and not _traps(process, number)
+        stops = stops or (number == signal.SIGKILL and program_of(process) in (*SHELLS, *DRIVERS, *LAUNCHERS))
         children = process.children() if stops else []
         process.send_signal(number)
         for child in children:

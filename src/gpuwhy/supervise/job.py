@@ -13,7 +13,7 @@ from typing import Any, Sequence
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.record.writer import Writer
 from gpuwhy.supervise.command import NOT_FOUND, NOT_RUNNABLE, probe_variables
-from gpuwhy.supervise.signals import Relay
+from gpuwhy.supervise.signals import Relay, kept_for_main_thread
 
 
 @dataclass(frozen=True)
@@ -22,28 +22,27 @@ class Outcome:
     stopped: bool = False  # by --steps
 
 
-def run(command: Sequence[str], writer: Writer | None, steps: int | None = None) -> Outcome:
+def run(
+    command: Sequence[str], writer: Writer | None, steps: int | None = None, patience: float | None = None
+) -> Outcome:
+    """`patience` is the seconds after which a job that stands still is said to hang."""
     environ = dict(os.environ)
     with Relay() as relay:
         child = start(command, {**environ, **(probe_variables(environ, writer.folder, steps) if writer else {})})
-        early = list(relay.received)  # those that came while the job was being started
-        relay.forward = early.append
-        from gpuwhy.supervise import family
-
-        relay.forward = lambda number: family.forward(child.pid, number)
-        for number in early:
-            relay.forward(number)
+        relay.follow(child.pid)
         if not writer:
             return Outcome(child.wait())
         from gpuwhy.supervise.monitor import Monitor
 
-        monitor = Monitor(writer, child.pid, environ, stops=bool(steps))
-        monitor.start()
+        monitor = Monitor(writer, child.pid, environ, stops=bool(steps), patience=patience)
+        with kept_for_main_thread():
+            monitor.start()
         code = child.wait()
+        relay.let_go()
         ended, peak = time.time(), _peak_ram()
         monitor.finish()
-        signals = sorted(set(relay.received))
-        writer.add("exit", time=ended, code=code, stopped=monitor.stopped, signals=signals, peak=peak)
+        told = {"signals": sorted(relay.received), "asked": relay.asked}
+        writer.add("exit", time=ended, pid=child.pid, code=code, stopped=monitor.stopped, peak=peak, **told)
         return Outcome(code, monitor.stopped)
 
 

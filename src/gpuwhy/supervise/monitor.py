@@ -19,6 +19,7 @@ from gpuwhy.record.frozen import freeze
 from gpuwhy.record.writer import Writer
 from gpuwhy.supervise import family
 from gpuwhy.supervise.forewarning import Forewarning
+from gpuwhy.supervise.hangs import Hangs
 
 SHORTEST = 0.3  # seconds between readings, which grow with the run so that the record stays small
 GROWTH = 0.01
@@ -29,7 +30,10 @@ LAUNCHER_SEARCH = 120.0
 
 
 class Monitor:
-    def __init__(self, writer: Writer, pid: int, environ: Mapping[str, str], stops: bool = False) -> None:
+    def __init__(
+        self, writer: Writer, pid: int, environ: Mapping[str, str], stops: bool = False, patience: float | None = None
+    ) -> None:
+        self._hangs = Hangs(writer, pid, patience)
         self._writer, self._pid, self._environ = writer, pid, environ
         self._done = threading.Event()
         self._reader = threading.Thread(target=self._run, daemon=True)
@@ -99,7 +103,9 @@ class Monitor:
                 self._read([load.merged(card) for card in zip(*readings)])
                 readings, written = [], time.time()
             if done:
+                self._hangs.finish()
                 return
+            self._hangs.review()
             forewarning.review()
 
     def _read(self, cards: list[dict[str, Any]]) -> None:

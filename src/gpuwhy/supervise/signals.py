@@ -4,83 +4,108 @@ from __future__ import annotations
 
 import contextlib
 import os
-import select
 import signal
 import sys
+import time
 from types import FrameType
-from typing import Callable, NoReturn
+from typing import TYPE_CHECKING, Callable, Iterator, NoReturn
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU", "SIGURG", "SIGBREAK")
-WITNESS_PATIENCE = 0.15
+if TYPE_CHECKING:
+    from gpuwhy.supervise.witness import Witness
+
+
+def _numbers(*names: str) -> set[int]:
+    return {getattr(signal, name) for name in names if hasattr(signal, name)}
+
+
+# With a handler, a real fault of gpuwhy's own would repeat for ever.
+_NOT_CAUGHT = _numbers("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
+_SUSPENDING, _CONTINUING = _numbers("SIGTSTP", "SIGTTIN", "SIGTTOU"), _numbers("SIGCONT")
+_HARMLESS = _SUSPENDING | _CONTINUING | _numbers("SIGWINCH", "SIGINFO")
+_STOP_REQUESTS = _numbers("SIGINT", "SIGTERM", "SIGQUIT", "SIGBREAK")
 
 
 class Relay:
-    """The job shares our process group, so a signal to the group, such as Ctrl-C, must not be passed on as well.
-
-    Nothing in a signal says whom it was sent to. So a witness, a third process in the group, reports those that it
-    gets.
-    """
+    """The job shares our process group, so a signal to the group, such as Ctrl-C, must not be passed on as well."""
 
     def __init__(self) -> None:
-        self.received: list[int] = []
-        self.forward: Callable[[int], None] = lambda number: None
-        numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+        self.received: set[int] = set()  # of those that may end a job
+        self.asked: float | None = None  # when the job was first told to stop
+        self._early: list[int] = []  # those that came while the job was being started
+        self._forward: Callable[[int], None] = self._early.append
+        self._continued = 0
+        numbers = _STOP_REQUESTS if sys.platform == "win32" else signal.valid_signals() - _NOT_CAUGHT
         # What was ignored, as under nohup, stays so, and the job inherits that.
-        self._numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-        self._witness: tuple[int, int, int] | None = None  # its pid, what it writes, and what keeps it alive
-        self._reported: list[int] = []
+        self._numbers = [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+        self._witness: Witness | None = None
+        self._job = 0
 
     def __enter__(self) -> Relay:
         """Enter before any thread is started."""
         self._previous = {number: signal.signal(number, self._handle) for number in self._numbers}
         if sys.platform != "win32":
+            from gpuwhy.supervise.witness import Witness
+
             # Ignored, as some daemons hand it down, it would discard the job's exit code.
             self._previous[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             with contextlib.suppress(OSError):
-                self._witness = self._start_witness()
+                self._witness = Witness(self._numbers)
         return self
 
     def __exit__(self, *_: object) -> None:
         witness, self._witness = self._witness, None
         if witness:
-            os.close(witness[1])
-            os.close(witness[2])
-            os.waitpid(witness[0], 0)
+            witness.dismiss()
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
-    def _start_witness(self) -> tuple[int, int, int]:
-        (hear, tell), (wait, keep) = os.pipe(), os.pipe()
-        pid = os.fork()
-        if pid == 0:
-            try:
-                for number in self._numbers:
-                    signal.signal(number, lambda number, frame: os.write(tell, bytes([number])))
-                for descriptor in (keep, 0, 1, 2):
-                    with contextlib.suppress(OSError):
-                        os.close(descriptor)
-                os.read(wait, 1)
-            finally:
-                os._exit(0)
-        os.close(tell)
-        os.close(wait)
-        return pid, hear, keep
+    def follow(self, pid: int) -> None:
+        """The job has started."""
+        self._job = pid
+        if self._witness:
+            self._witness.follow(pid)
+        from gpuwhy.supervise import family
+
+        self._forward = lambda number: family.forward(pid, number)
+        for number in self._early:
+            self._forward(number)
+
+    def let_go(self) -> None:
+        """The job has ended, and its pid may become another's."""
+        self._job, self._forward = 0, lambda number: None
+        if self._witness:
+            self._witness.follow(0)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        self.received.append(number)
-        if sys.platform != "win32" and not self._went_to_group(number):  # a console tells all its processes
-            self.forward(number)
+        if number not in _HARMLESS:
+            self.received.add(number)
+        if number in _STOP_REQUESTS:
+            self.asked = self.asked or time.time()
+        if sys.platform == "win32":  # a console tells all its processes
+            return
+        continued = self._continued = self._continued + (number in _CONTINUING)
+        to_group = bool(self._witness and self._witness.also_got(number))
+        if number in _SUSPENDING and continued != self._continued:  # a SIGCONT has overtaken it
+            return
+        if not to_group:
+            self._forward(number)
+        if number in _SUSPENDING:  # the shell waits for gpuwhy to stop, not for the job
+            signal.signal(number, signal.SIG_DFL)
+            os.kill(os.getpid(), number)
+            signal.signal(number, self._handle)
 
-    def _went_to_group(self, number: int) -> bool:
-        while self._witness and number not in self._reported:
-            ready = select.select([self._witness[1]], [], [], WITNESS_PATIENCE)[0]
-            heard = os.read(self._witness[1], 64) if ready else b""
-            if not heard:
-                return False
-            self._reported += heard
-        seen = number in self._reported
-        self._reported = [other for other in self._reported if other != number]
-        return seen
+
+@contextlib.contextmanager
+def kept_for_main_thread() -> Iterator[None]:
+    """Start threads within this. Whichever woke first would take a SIGCONT, and Python would not run its handler."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _SUSPENDING | _CONTINUING)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def die_of(number: int) -> NoReturn:

@@ -1,0 +1,148 @@
+"""While the job takes no steps, keeps a small file that says where it stands and for how long it has.
+
+gpuwhy's own process reads that, and decides whether it is a hang. The file is written anew at each look, so a pause
+of any length adds nothing to the record.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from typing import Any
+
+from . import names
+from .journal import HOST, Journal, clock, encode
+from .stacks import INNER, OUTER, Key, Stacks, describe, frame_of
+from .steps import Steps
+from .stretches import Stretches
+from .ticker import Ticker
+
+EVERY = 0.5
+SHORTEST = 1.5  # seconds without a step
+WORKING = 0.001  # CPU seconds from one look to the next
+WARM_UP = 3  # steps, whose waits say nothing about later ones
+_SERVERS = ("socketserver", "uvicorn", "werkzeug", "gradio", "tornado", "aiohttp", "grpc", "waitress")
+_DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle")
+
+
+class Pauses:
+    def __init__(self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, stretches: Stretches) -> None:
+        self._torch, self._journal, self._stacks = torch, journal, stacks
+        self._steps, self._stretches = steps, stretches
+        self._wanted = names.TRIAL_VARIABLE not in os.environ  # a trial has a time limit of its own
+        self.forget()
+
+    def forget(self) -> None:
+        self._ticker = Ticker(self._look, EVERY, self._fail)
+        self._path = os.path.join(self._journal.folder, names.PAUSE_FILE.format(f"{HOST}-{os.getpid()}"))
+        self.paused = 0.0  # since this moment
+        self.gpu_stuck = 0.0  # the sampler's to set: seconds in which the GPU has not finished the work that it had
+        self._count = -1
+        self._place: tuple[Key, float] | None = None
+        self._cpu = self._stepless = self._still = self._asleep = self._longest = 0.0
+
+    def start(self) -> None:
+        if self._wanted and not self._ticker.running and not self._journal.dormant and not self._steps.off:
+            self._ticker.start()
+
+    def stop(self) -> None:
+        self._ticker.stop()
+        if self._has_stepped():
+            self._went_on()
+
+    def _has_stepped(self) -> bool:
+        """In low-overhead mode the steps are counted only afterwards, which may be during a pause."""
+        return self._steps.began > self.paused if self.paused else self._steps.count != self._count
+
+    def _fail(self, error: Exception) -> None:
+        self._wanted = False
+        self._went_on()
+        self._journal.fault("pauses", error)
+
+    def _look(self, seconds: float, late: float) -> float:
+        steps = self._steps
+        seconds = min(seconds, 2 * EVERY)  # a job that was suspended has not waited meanwhile
+        cpu, self._cpu = self._cpu, steps.cpu_clock()
+        if self._has_stepped() or (steps.coasting and self._cpu - cpu > WORKING):
+            self._went_on()
+            return EVERY
+        thread = steps.thread if frame_of(steps.thread) else threading.main_thread().ident
+        batches = sum(row[0] for row in list(self._stretches.current.loaders.values()))
+        place = self._stacks.key(frame_of(thread)), batches
+        self._stepless += seconds
+        if place == self._place:
+            self._still += seconds
+            self._asleep = self._asleep + seconds if self._cpu == cpu and thread == steps.thread else 0.0
+        else:
+            self._moved(place)
+        if self._stepless >= SHORTEST:
+            self.paused = self.paused or clock()
+            self._write(place[0])
+        return EVERY
+
+    def _moved(self, place: tuple[Key, float] | None) -> None:
+        if self._steps.count > WARM_UP:
+            self._longest = max(self._longest, self._still)
+        self._place, self._still, self._asleep = place, 0.0, 0.0
+
+    def _went_on(self) -> None:
+        if self._count <= WARM_UP:
+            self._still = 0.0
+        self._moved(None)
+        self._count, self._stepless = self._steps.count, 0.0
+        if self.paused:
+            self.paused = 0.0
+            with contextlib.suppress(OSError):
+                os.unlink(self._path)
+
+    def _write(self, key: Key) -> None:
+        steps = self._steps
+        kept = key if len(key) <= INNER + OUTER else key[:INNER] + key[-OUTER:]
+        functions = [(self._stacks.function((place,)), place[1]) for place in kept]
+        running = _packages_running()
+        rank, world = self._rank()
+        pause = {
+            "pid": os.getpid(),
+            "time": time.time(),
+            "since": self.paused,
+            "steps": steps.count,
+            "trains": steps.trained or steps.was_trained,
+            "rank": rank,
+            "world": world,
+            "still": self._still,
+            "asleep": self._asleep,
+            "gpu": self.gpu_stuck,
+            "longest": self._longest,
+            "serves": not running.isdisjoint(_SERVERS),
+            "debugged": not running.isdisjoint(_DEBUGGERS),
+            "frames": [describe(function, line) for function, line in functions if function],
+        }
+        with contextlib.suppress(OSError):  # a full disk, of which the journal tells
+            descriptor = os.open(f"{self._path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+            try:
+                os.write(descriptor, encode(pause))
+            finally:
+                os.close(descriptor)
+            os.replace(f"{self._path}.new", self._path)
+
+    def _rank(self) -> tuple[int | None, int]:
+        distributed = sys.modules.get("torch.distributed")
+        with contextlib.suppress(Exception):  # there is no group, or it is being taken down
+            if distributed and distributed.is_initialized():
+                return distributed.get_rank(), distributed.get_world_size()
+        return None, 1
+
+
+def _packages_running() -> set[str]:
+    """Those that have a frame on the stack of any thread."""
+    found = set()
+    for thread in threading.enumerate():
+        frame = frame_of(thread.ident)
+        while frame:
+            module = str(frame.f_globals.get("__name__"))
+            found.add("socketserver" if frame.f_code.co_name == "accept" else module.partition(".")[0])
+            frame = frame.f_back
+    return found
