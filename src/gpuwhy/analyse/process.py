@@ -35,8 +35,8 @@ class Subject:
 
     @property
     def died(self) -> bool:
-        ending = self.facts.ending
-        return bool(self.job.crash or self.facts.hang or (ending and ending.how == "failed"))
+        ending, group = self.facts.ending, self.facts.group
+        return bool(self.job.crash or self.facts.hang or (ending and ending.how == "failed") or (group and group.death))
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,15 @@ def subject_of(record: Record, process: Events, processes: int, used: Iterable[G
     machine, stacks, steady = machine_of(record), Stacks(process), steady_part(process)
     job = job_of(record, process, machine, stacks, steady)
     ending = ending_of(record, process)
-    if job.crash or (ending and ending.how == "failed"):
+    hang = hang_of(record, process, ending)
+    if job.crash or hang or (ending and ending.how == "failed"):
         job = _placed_at_its_end(job, process, stacks)
     traces = [cards.during(cards.readings_of(card, record.supervisor), steady) for card in job.cards]
     logs = Logs(tuple(cards.trace_of(card, trace) for card, trace in zip(job.cards, traces) if trace and job.pace))
     distinct = {card.uuid or (card.index, card.name, card.cuda_index): card for card in (*used, *job.cards)}
     more = tuple(card for card in distinct.values() if card not in job.cards)
     job = replace(job, processes=processes, cards=job.cards + more)
-    hang, symptoms = hang_of(record, process, ending), symptoms_of(record, process, job, machine)
+    symptoms = symptoms_of(record, process, job, machine)
     if hang or (ending and ending.how == "asked"):  # a SIGKILL then has a likelier reason than a lack of RAM
         symptoms = tuple(symptom for symptom in symptoms if symptom.details.get("by") != "signal")
     facts = Facts(
