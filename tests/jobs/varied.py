@@ -3,8 +3,10 @@
 They run one after another in one process, so each also meets the probe in whatever state the others left it.
 """
 
+import contextlib
 import copy
 import functools
+import gc
 import inspect
 import io
 import pickle
@@ -14,6 +16,7 @@ import sys
 import time
 import traceback
 import warnings
+import weakref
 
 import torch
 from torch import nn
@@ -167,6 +170,21 @@ def stack_and_warning_inside_a_model():
         warnings.simplefilter("always")
         model(batch())
     return [(warning.filename, warning.lineno) for warning in caught]
+
+
+@program
+def tensors_of_a_failed_call_are_freed_at_once():
+    model, freed = nn.Sequential(nn.Linear(4, 1 << 20)).to(DEVICE), []
+    gc.disable()
+    for shape in [(1, 3)] + [(1 << 18, 4)] * (DEVICE == "cuda"):  # the wrong width, and too much for any GPU
+        x = torch.zeros(shape, device=DEVICE)
+        reference = weakref.ref(x)
+        with contextlib.suppress(RuntimeError):
+            model(x)
+        del x
+        freed.append(reference() is None)
+    gc.enable()
+    return freed
 
 
 @program

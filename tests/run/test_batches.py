@@ -15,7 +15,7 @@ from gpuwhy.rules.host import launch_bound
 from support.runs import FORMAT_1, script, watch
 
 SEQUENCES = """
-    import sys, torch
+    import sys, time, torch
 
     class Tagger(torch.nn.Module):
         def __init__(self):
@@ -29,6 +29,7 @@ SEQUENCES = """
     model, batch = Tagger().cuda(), int(sys.argv[1])
     for length in map(int, sys.argv[2:]):
         model(torch.zeros(length, batch, dtype=torch.long, device="cuda")).mean().backward()
+    time.sleep(0.2)  # torch can abort if Python ends while autograd's thread is still tidying up
     """
 
 RETRYING = """

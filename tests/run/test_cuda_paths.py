@@ -169,12 +169,12 @@ def test_a_rank_counts_only_its_own_shard(simulate):
 @pytest.mark.simulated
 def test_cudnns_search_is_no_part_of_the_steps_memory(simulate):
     text = """
-    import sys, torch
+    import sys, time, torch
     torch.backends.cudnn.benchmark = sys.argv[1] == "searching"
     model = torch.nn.Sequential(*[torch.nn.Conv2d(64, 64, 5, padding=2) for _ in range(3)]).cuda()
     for step in range(14):
         model(torch.zeros(8 - (step == 11), 64, 128, 128, device="cuda")).sum().backward()
-    print(torch.cuda.max_memory_allocated())
+    print(torch.cuda.max_memory_allocated(), time.sleep(0.2) or "")
     """
     machine = simulate("a100")
     plain, searching = (watch(machine, "python", script(machine, text), how) for how in ("plain", "searching"))

@@ -206,7 +206,8 @@ class Memory:
             return
         self._failures += 1
         self._journal.dormant = False
-        frame = sys._getframe() if steps.phase != "backward" or get_ident() == steps.thread else frame_of(steps.thread)
+        # Not this frame itself: that would be a cycle, which keeps the failed call's tensors until the next collection.
+        frame = sys._getframe(1) if steps.phase != "backward" or get_ident() == steps.thread else frame_of(steps.thread)
         self._end_suspicion(frame)
         self._traced = None
         self._history.abandon()
