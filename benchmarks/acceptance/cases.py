@@ -92,7 +92,7 @@ def untimed():
     return misplaced + [_planted(job, ("watched",), memory=SMALL_GPU) for job in hungry]
 
 
-def timed(programs):
+def timed(programs, large_gpu):
     """Those that the simulator says least about come first, in case the time runs out."""
     every, one = ("bare", "watched", "profiled"), ("profiled",)
     own = [_program(number, *shlex.split(command)) for number, command in enumerate(programs, 1)]
@@ -101,6 +101,7 @@ def timed(programs):
         for name, imports in REAL.items()
     ]
     jobs = planted_jobs("graphed", "uncommon", "networks", "healthy", "starved", "stalled", "driven")
+    jobs = [job for job in jobs if large_gpu or job.gpus != "a100"]  # a small GPU is kept busy by their batches
     return own + real + [_planted(job, every if job.name in _COMPARED else one) for job in jobs]
 
 

@@ -52,7 +52,8 @@ class Session:
 
     def run(self, programs):
         try:
-            timed = self._chosen(cases.timed(programs))
+            self._describe()
+            timed = self._chosen(cases.timed(programs, large_gpu=self._machine.env["PLANTED_SCALE"] != "1"))
             self._prepare(timed)
             self._trial("overhead", trials.overhead(self._machine))
             self._trial("batches", trials.largest_batches(self._machine, self._keep))
@@ -92,10 +93,10 @@ class Session:
     def _prepare(self, timed):
         """All that needs no quiet machine: data, the compiler's caches, and the jobs whose speed is not judged."""
         machine, supplies = self._machine, Path(__file__).parent / "supplies.py"
-        self._describe()
         for name, command in COMMANDS.items():
             (self._kept / f"{name}.txt").write_text(self._cleaner.output(machine.run(*command).stdout))
-        parts = ["texts", *["photos"] * any("sklearn" in case.imports for case in timed)]
+        reads = not self._names or "tune" in self._names or any(case.group == "real" for case in timed)
+        parts = ["texts"] * reads + ["photos"] * any("sklearn" in case.imports for case in timed)
         with open(self._out / "supplies.log", "w") as log:
             writers = [machine.start(sys.executable, supplies, part, stdout=log, stderr=log) for part in parts]
         compiling = [(case, "bare-first") for case in timed if "triton" in case.imports]

@@ -144,8 +144,8 @@ def large_download():
 
 @job("launch-bound")
 def python_loop_of_kernels():
-    model, x = on_gpu(4)
-    for _ in range(count(60)):
+    model, x = on_gpu(1)
+    for _ in range(count(100)):
         for _ in range(planted(600)):
             x = torch.cat([x[:1], x[1:2], x[2:3], x[3:]])  # blame
         learn(model, x)
