@@ -1,35 +1,34 @@
-"""Each planted job gets its cause and its line, and each healthy one no alarm."""
+"""A live job for each cause, with no NVML to lean on. tests/acceptance replays the other planted jobs."""
+
+from pathlib import Path
 
 import pytest
 
+from gpuwhy.analyse import subjects
+from gpuwhy.analyse.steady import steady_part
 from support.catalogue import planted_jobs
 from support.runs import place, watch
+from support.truth import SimulatedKernels, kernel_seconds
 
-pytestmark = pytest.mark.timed
+pytestmark = [pytest.mark.timed, pytest.mark.simulated]
 
-# The simulator's busy share for each job, within which the report must lie on a noisy machine too.
-BUSY = {
-    "waiting_loader": (0.03, 0.2),
-    "no_loader": (0.15, 0.4),
-    "short_python": (0.3, 0.85),
-    "short_json": (0.3, 0.85),
-    "long_json_over_kernels": (0.05, 0.75),
-    "long_regex": (0.05, 0.75),
-    "long_pickle": (0.05, 0.75),
-    "side_stream": (0.55, 0.8),
-    "in_a_thread": (0.35, 0.6),
-    "large_upload": (0.25, 0.8),
-    "resnet18_small_batch": (0.03, 0.8),
-}
+LIVE = (
+    *("hidden_loader", "host_far_ahead", "one_pause", "computing_workers", "no_loader", "restarting_workers"),
+    *("slow_disk", "pinned_workers", "long_json_over_kernels", "side_stream", "in_a_thread", "item_in_a_loop"),
+    *("mask_before_launching", "large_upload", "anomaly_detection", "growing_history", "resnet50_small_batch"),
+)
+JOBS = {job.name: job for job in planted_jobs("healthy", "starved", "stalled", "networks")}
 
 
-@pytest.mark.parametrize("job", planted_jobs("healthy", "starved", "stalled", "networks"), ids=lambda job: job.name)
-def test_the_first_finding_is_the_planted_cause(job, card):
-    run = watch(card(job.gpus, "--fault", "nvml-unknown"), *job.command)
+@pytest.mark.parametrize("job", [JOBS[name] for name in LIVE], ids=LIVE)
+def test_the_first_finding_is_the_planted_cause(job, simulate):
+    machine = simulate(job.gpus, "--fault", "nvml-unknown")
+    with SimulatedKernels(machine) as kernels:
+        run = watch(machine, *job.command)
 
-    assert run.metrics["device"] == "cuda:0"
-    low, high = BUSY.get(job.name, (0, 0.9) if job.cause else (0.85, 1))
-    assert low <= run.metrics["gpu_busy"] <= high, run
+    windows = steady_part(subjects([Path(run.metrics["record"])])[0].process).windows
+    true = kernel_seconds(kernels.curve(), windows) / sum(end - start for start, end in windows)
+    assert (run.metrics["device"], run.metrics["gpu_busy"]) == ("cuda:0", pytest.approx(true, abs=0.15)), run
     if job.cause:
         assert (run.first["id"], place(run.first)) == (job.cause, (job.file.name, job.blamed)), run
         assert run.first["data"]["speedup"] >= 1.1
