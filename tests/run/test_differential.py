@@ -9,7 +9,8 @@ from support.runs import place, same_both_ways, script, watch
 @pytest.mark.parametrize("device", ["cuda", "cpu"])
 def test_varied_programs_print_the_same(gpu, device):
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
-    run = same_both_ways(gpu, "python", JOBS / "varied.py", env=hidden)
+    quiet = {"TORCH_CPP_LOG_LEVEL": "ERROR"}  # the allocator's warning of a failure holds the time of day
+    run = same_both_ways(gpu, "python", JOBS / "varied.py", env={**hidden, **quiet})
     assert run.process.stdout.endswith("exceptions_from_a_signal_handler 0\n")
 
 
