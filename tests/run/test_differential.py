@@ -92,3 +92,27 @@ def test_a_model_that_is_made_for_each_request_is_blamed_for_that(gpu):
     run = watch(gpu, "python", script(gpu, text))
     assert (run.metrics["steps"], run.ids[0], place(run.first)) == (25, "host-bound", ("train.py", 4)), run
     assert "Do it once" in run.words
+
+
+def test_a_signal_during_the_first_call_of_a_model_does_not_blind_the_probe(gpu):
+    text = """
+    import signal, torch
+    from planted import learn, on_gpu
+    model, x = on_gpu(5)
+    describe = torch.cuda.get_device_properties
+
+    def interrupted(device):
+        torch.cuda.get_device_properties = describe
+        signal.raise_signal(signal.SIGALRM)
+
+    signal.signal(signal.SIGALRM, lambda number, frame: 1 / 0)
+    torch.cuda.get_device_properties = interrupted
+    for _ in range(21):
+        try:
+            learn(model, x).item()
+        except ZeroDivisionError:
+            print("interrupted")
+    """
+    run = watch(gpu, "python", script(gpu, text))
+    assert (run.process.stdout, run.metrics["steps"], run.report["unknown"]) == ("interrupted\n", 20, [])
+    assert len(run.metrics["gpus"]) == 1

@@ -90,9 +90,9 @@ class Gpu:
             return
         for device in devices:
             if device not in self._devices:
-                self._devices.add(device)
                 self._follow(self._cuda.default_stream(device))
                 self.describe(device)
+                self._devices.add(device)
         self.device = devices[0]
         self.follow_job()
         self.usable = True

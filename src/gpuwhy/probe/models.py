@@ -46,7 +46,11 @@ class Models:
             weight = owner._parameters[model.name] if owner is not None and model.name in owner._parameters else None
             if weight is not None and weight.device == model.device:
                 return model
-        self._describe(model, module, self.first_tensor((args, kwargs)))
+        try:
+            self._describe(model, module, self.first_tensor((args, kwargs)))
+        except BaseException:  # as from the job's signal handler: the next call must start over
+            self._known.pop(identity, None)
+            raise
         return model
 
     def number_of(self, module: Any) -> int:
