@@ -4,7 +4,6 @@ import collections
 import contextlib
 import json
 import os
-import re
 import subprocess
 import sys
 import time
@@ -84,9 +83,9 @@ class Run:
         self._await("never")
         written = self.folder / "account.json"
         account = json.loads(written.read_text() or "{}") if written.exists() else {}
-        spans, own = account.pop("spans", None), re.search(r"finished in ([\d.]+) s", self.output)
+        spans = account.pop("spans", None)
         curve = self._simulated.curve() if self._simulated else curve_of(spans) if spans else None
-        return {**account, "exit": self._process.returncode, "own_seconds": own and float(own[1]), "curve": curve}
+        return {**account, "exit": self._process.returncode, "curve": curve}
 
 
 def in_order(machine, wanted, ahead, deadline):

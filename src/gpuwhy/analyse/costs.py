@@ -105,8 +105,10 @@ def settle(sites: Sequence[Site], idle: float) -> None:
         site.idle += weight * share * (-1 if excess > 0 else 1)
     # Windows holds launches back, and they read as busy until they are sent, also on a line that launches nothing.
     missing, spare = idle - sum(site.idle for site in sites), [max(0.0, site.seconds - site.idle) for site in sites]
-    for site, seconds in zip(sites, spare) if missing > UNEXPLAINED * idle and any(spare) else ():
-        site.idle += seconds * min(1.0, missing / sum(spare))
+    if missing > UNEXPLAINED * idle and any(spare):
+        share = min(1.0, missing / sum(spare))
+        for site, seconds in zip(sites, spare):
+            site.idle += seconds * share
     total = sum(site.idle for site in sites)
     for site in sites if total > idle else ():
         site.idle *= idle / total

@@ -100,13 +100,15 @@ def _models(process: Events, stacks: Stacks, steady: Steady, source: Event) -> t
 
 def _is_dry_run(model: Model, models: list[Model], process: Events) -> bool:
     """A few calls on the CPU, as to find a layer's size, before the same model is called on the GPU."""
+    if model.devices != ("cpu",):
+        return False
     moved = any(
         (other.name, other.parameters) == (model.name, model.parameters) and other.number > model.number
         for other in models
         if set(other.devices) - {"cpu", "meta"}
     )
     calls = sum(stretch["models"].get(str(model.number), 0) for stretch in process.all("stretch"))
-    return model.devices == ("cpu",) and moved and calls < MIN_STEPS
+    return moved and calls < MIN_STEPS
 
 
 def _made(found: Event | None) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class Coast:
         if fed != steps.was_fed or allowed < self._shortest or not countable or steps.was_replayed or compiler_in_use():
             return False
         if fed and feed:
-            self._wrappers.suspend(("__next__",))
+            self._wrappers.suspend("__next__")
             self._span = Span(allowed, id(feed.iterator()), feed)
             self._tap_loader(self._span)
             steps.coast(self)

@@ -73,9 +73,9 @@ class Patches:
 
         self.replace(owner, name, wrapper)
 
-    def suspend(self, names: tuple[str, ...]) -> None:
-        self._suspended = [made for made in self._made if made[1] in names and vars(made[0]).get(made[1]) is made[3]]
-        for owner, name, previous, _ in self._suspended:
+    def suspend(self, name: str) -> None:
+        self._suspended = [made for made in self._made if made[1] == name and vars(made[0]).get(name) is made[3]]
+        for owner, _, previous, _ in self._suspended:
             setattr(owner, name, previous)
 
     def resume(self) -> None:

@@ -88,8 +88,7 @@ class Steps:
         self._calls: set[tuple[int, int, int]] = set()
         self._unproven = 0
         self._forwarded = False
-        self.leader = 0  # the id of the module that began the last step, if that step called it only once
-        self._leading = 0
+        self._leader = 0  # the id of the module that began this step, until the step calls it again
         self.calls = 0  # of models, in the last step
         self._callees: dict[tuple[int, int, int], Model] = {}
         self.pattern = (False, 0, 0)  # of the last step: whether a loader fed it, its backward passes, its leader
@@ -173,8 +172,8 @@ class Steps:
                 self.alike = 0
             if (not model.called and self._is_rebuilt(call, model)) or self._is_new_step(call, model, module.training):
                 self._begin(args, kwargs, call[0])
-            elif call[0] == self._leading:
-                self._leading = 0
+            elif call[0] == self._leader:
+                self._leader = 0
             model.training = module.training
             if model.training:
                 model.has_trained = True
@@ -328,8 +327,8 @@ class Steps:
             self._handovers += 1
             if self._handovers == MANY_THREADS:
                 self._journal.add("threads")
-        self.leader, self._leading, self.calls = self._leading * (self._leading == module), module, self._forwards
-        pattern = (self.was_fed, self._backwards, self.leader)
+        pattern = (self.was_fed, self._backwards, module if module == self._leader else 0)
+        self._leader, self.calls = module, self._forwards
         self.pattern, self.alike = pattern, self.alike + 1 if pattern == self.pattern else 1
         self._backwards = self._forwards = 0
         self.began = now
