@@ -124,7 +124,7 @@ def test_a_whole_test_set_in_one_call_is_told_to_split(simulate):
     assert "accumulate" not in run.words
 
 
-def test_a_threaded_server_is_left_in_peace_and_its_speed_is_not_guessed(gpu):
+def test_threads_that_call_the_model_for_a_moment_are_left_in_peace_and_not_judged(gpu):
     serving = """
         import threading
         from planted import on_gpu

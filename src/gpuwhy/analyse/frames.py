@@ -73,7 +73,8 @@ class Stack:
 
     @property
     def caller(self) -> Location | None:
-        return self.own[1].location if len(self.own) > 1 else None
+        """A comprehension or a lambda is called from its own line."""
+        return next((frame.location for frame in self.own if frame.location != self.location), None)
 
     @property
     def leaf(self) -> Frame | None:

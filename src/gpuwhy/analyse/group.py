@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from gpuwhy.analyse.deaths import endings
-from gpuwhy.analyse.job import MIN_STEADY_STEPS, MIN_STEPS
+from gpuwhy.analyse.job import MIN_STEADY_STEPS
 from gpuwhy.analyse.lag import lag_of
 from gpuwhy.analyse.roster import Member, Roster
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.ranks import Group, Rank, State
 from gpuwhy.location import Location
+from gpuwhy.probe.names import MIN_STEPS
 
 MOST_READ = 8  # ranks whose record is read whole
 

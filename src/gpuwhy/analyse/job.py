@@ -13,15 +13,17 @@ from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.loaders import loaders_of
 from gpuwhy.analyse.memory import memory_of
 from gpuwhy.analyse.pace import with_pace
+from gpuwhy.analyse.period import period_of, timed_part
 from gpuwhy.analyse.source import read_source
+from gpuwhy.analyse.startup import startup_of
 from gpuwhy.analyse.steady import Steady
 from gpuwhy.analyse.troubles import crash_of
 from gpuwhy.facts.job import Allowance, Job, Model, Note, Switch
 from gpuwhy.facts.machine import Machine
 from gpuwhy.location import Location
+from gpuwhy.probe.names import MIN_STEPS
 from gpuwhy.record.reader import Event, Events, Record
 
-MIN_STEPS = 10
 MIN_STEADY_STEPS = 4
 _VARIABLE_SWITCHES = ("CUDA_LAUNCH_BLOCKING", "PYTORCH_NO_CUDA_MEMORY_CACHING", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -34,11 +36,17 @@ def steps_of(process: Events) -> int:
 def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, steady: Steady) -> Job:
     start, settings = process.last("start"), process.last("settings")
     source = record.supervisor.last("source") or read_source(process)
+    steps = steps_of(process)
+    # An early probe only noted that it could not tell the steps of several threads apart.
+    paced = steps >= MIN_STEPS and steady.steps >= MIN_STEADY_STEPS and not process.all("threads")
+    timed = timed_part(process, stacks, steady.total("span") if paced else None)
+    began = next((stretch["start"] for stretch in (timed or steady).stretches), None)
     job = Job(
-        steps=steps_of(process),
+        steps=steps,
         trains=bool(process.last("end").get("trained"))
         or any(stretch["trained"] for stretch in process.all("stretch")),
-        startup=steady.stretches[0]["start"] - record.manifest["started"] if steady.stretches else None,
+        startup=began and began - record.manifest["started"],
+        preparations=startup_of(record, process, stacks, began) if began else (),
         models=_models(process, stacks, steady, source),
         cards=cards_of(process, machine),
         loaders=loaders_of(process, record.workers, stacks, steady),
@@ -51,7 +59,7 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
         framework=_framework(process, stacks),
         notes=_notes(process, stacks),
         config={name: Location(*place) for name, place in source["config"].items()},
-        threaded=bool(process.all("threads")),
+        threaded=bool(process.all("threads")) or any(one["threaded"] for one in process.all("slice")),
         notebook=start["notebook"],
         never_moves=source.get("never_moves", False),
         guarded=source["guarded"],
@@ -60,10 +68,18 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
     )
     job = replace(job, generates=not job.trains and _generates(process, stacks))
     job = replace(job, memory=memory_of(record, process, stacks, job))
-    if job.steps >= MIN_STEPS and steady.steps >= MIN_STEADY_STEPS and not job.threaded:
+    if timed:
+        job = replace(job, period=period_of(job, record, process, stacks, timed, source))
+    elif paced and not _ends_serving(process):
         job = with_pace(job, record, process, stacks, steady, source)
         job = replace(job, allowance=_allowance(job, record, process, steady))
     return job
+
+
+def _ends_serving(process: Events) -> bool:
+    """Its steady steps then only warmed it up."""
+    last = process.last("slice")
+    return bool(last and last["threaded"] and last["serves"] and not process.last("end").get("trained"))
 
 
 def _models(process: Events, stacks: Stacks, steady: Steady, source: Event) -> tuple[Model, ...]:

@@ -166,7 +166,7 @@ def _estimate(
     """The largest batch, unless a longer input than any so far may yet come; and the input that it rests on."""
     batches = Batches(process, job.trains)
     traced = [(one, given) for one in footprints for given in [batches.confirmed(one["input"])] if given]
-    if not traced:
+    if not traced or job.threaded:  # each thread would hold a batch of its own
         return None
     usual = max((given for _, given in traced), key=lambda given: given.batch)
     longest = batches.longest(usual)

@@ -91,8 +91,8 @@ def _status(speeds: Speeds | None, came: Sequence[Finding]) -> Status:
 def _without_speed(a: _Run, b: _Run, changes: Sequence[Change]) -> str:
     unknown = [run for run in (a, b) if not run.subject.job.pace]
     why = (
-        "several threads call the model"
-        if any(run.subject.job.threaded for run in unknown)
+        "it is not made of steps of one thread"
+        if any(run.subject.job.threaded or run.subject.job.period for run in unknown)
         else "too few steps were seen"
     )
     others = f"they differ in {counted(len(changes), 'other thing')}" if changes else "nothing else differs"

@@ -58,7 +58,7 @@ def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
     findings = ranks.findings_of(found, facts.group, findings) if facts.group else findings
     doubtful = found[0].died or job_words.doubt_about_end(facts) or job_words.is_starved(facts, job)
     report = Report(
-        status_of(findings, enough_to_judge=bool(job.pace) and not doubtful),
+        status_of(findings, enough_to_judge=bool(job.pace or job.period) and not doubtful),
         job_words.verdict(facts, job, findings),
         with_proof(findings, found[0]),
         {**_metrics(facts, job), "exit_code": record.supervisor.last("exit").get("code"), "record": str(record.folder)},
@@ -93,11 +93,13 @@ def _metrics(facts: Facts, job: Job) -> dict[str, Any]:
         "samples_per_s": _rounded(pace.samples / pace.step if pace and pace.samples else None, 1),
         "epoch_s": _rounded(pace.epoch if pace else None),
         "startup_s": _rounded(job.startup),
-        "gpu_busy": _rounded(pace.busy if pace else None),
+        "startup_parts_s": {part.kind: round(part.seconds, 3) for part in job.preparations} or None,
+        "gpu_busy": _rounded(job.busy),
         "gpu_busy_range": [round(share, 3) for share in pace.busy_range] if pace and pace.busy_range else None,
         "max_batch_size": job.memory.max_batch,
         "batch_size": given and given.batch,
         "input_shape": list(given.shape) if given and given.shape else None,
         "memory": contents and {f"{name}_bytes": getattr(contents, name) for name in MEMORY_PARTS},
-        "gpu_busy_source": pace and pace.busy_source,
+        "gpu_busy_source": pace.busy_source if pace else job.period and job.period.busy_source,
+        "waiting_for_requests": _rounded(job.period.waiting if job.period else None),
     }

@@ -6,11 +6,12 @@ import re
 from typing import Iterator, Sequence
 
 from gpuwhy.analyse.endings import CTRL_C_ON_WINDOWS
-from gpuwhy.analyse.job import MIN_STEPS
+from gpuwhy.diagnose.startup import startup_in_words
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.ranks import Group
+from gpuwhy.probe.names import MIN_STEPS
 from gpuwhy.prose import uncapitalised
 from gpuwhy.record import nodes
 from gpuwhy.record.reader import Events, Record
@@ -70,15 +71,22 @@ def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
         return f"{runs}, not on the GPU."
     if first and (first.severity == "error" or first.id not in SPEED):
         return f"{runs}{':' if job.device == 'cpu' else ', but'} {_continued(first)}."
-    if job.threaded:
-        return f"{runs}, but several threads call the model, so gpuwhy cannot tell its steps apart or judge its speed."
-    if not job.pace:
+    if job.threaded and not job.pace and not job.period:
+        if job.device == "cpu":
+            return f"{runs}. Several threads call the model, and gpuwhy judges such a job's speed only on a GPU."
+        return f"{runs}, but it served requests, or ran in several threads, too briefly to judge its speed."
+    if not job.pace and not job.period:
         steps = (
             f"{counted(job.steps, 'step')} {'is' if job.steps == 1 else 'are'} too few to judge its speed "
             f"({MIN_STEPS} are needed)"
         )
         return f"{runs}, but {steps if job.steps else 'gpuwhy saw no model take steps, and cannot judge its speed'}."
-    busy = job.pace.busy
+    busy, period = job.busy, job.period
+    if period and period.waiting and period.waiting >= NOTABLE_IDLE and not doubt_about_end(facts):
+        waits = f"{runs}, and waits for requests {period.waiting:.0%} of the time"
+        if period.has_time_to_spare:
+            return f"{waits}: it has time to spare."
+        return f"{waits}. While it has one, the GPU is busy {period.busy / period.working:.0%} of the time."
     if first and busy is not None and 1 - busy >= NOTABLE_IDLE and first.id not in _NOT_BY_IDLING:
         return f"{runs}, but the GPU is idle {1 - busy:.0%} of the time."
     if first:
@@ -108,7 +116,9 @@ def doubt_about_end(facts: Facts) -> str | None:
 
 def is_starved(facts: Facts, job: Job) -> bool:
     """A rank's idle time says nothing while it may be waiting for one that left no record."""
-    busy = job.pace.busy if job.pace else None
+    busy, period = job.busy, job.period
+    if period:
+        return not period.has_time_to_spare and period.busy < HEALTHY_BUSY * period.working
     return busy is not None and busy < HEALTHY_BUSY and not (facts.group and facts.group.missing)
 
 
@@ -179,6 +189,7 @@ def unknown(record: Record, process: Events, job: Job) -> Iterator[str]:
 
 def notes(record: Record, process: Events, facts: Facts, job: Job) -> Iterator[str]:
     pace, ending = job.pace, record.supervisor.last("exit")
+    yield from startup_in_words(job, ending.get("time", 0) - record.manifest["started"])
     if pace and pace.pause:
         seconds, line, activity = pace.pause
         where = f" at {line}" * bool(line) + f" ({activity})" * (activity not in (None, "torch"))

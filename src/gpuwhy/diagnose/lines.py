@@ -1,4 +1,4 @@
-"""The lines on which a job keeps the GPU idle, each with its share of a step."""
+"""The lines on which a job keeps the GPU idle, each with its share of the time."""
 
 from __future__ import annotations
 
@@ -14,10 +14,9 @@ SMALLEST_LINE = 0.02
 
 def lines_of(job: Job, smallest: float = SMALLEST_LINE, most: int = MOST_LINES) -> tuple[LineShare, ...]:
     """The wait for workers is shared out among the lines that they run."""
-    if not job.pace:
-        return ()
-    step, loading = job.pace.step, loading_of(job)
-    shares = [LineShare(cost.idle / step, cost.kind, cost.location, inside=cost.inside) for cost in job.costs]
+    step, loading, period = job.pace.step if job.pace else 1.0, loading_of(job), job.period
+    costs = period.costs if period and not period.has_time_to_spare else job.costs
+    shares = [LineShare(cost.idle / step, cost.kind, cost.location, inside=cost.inside) for cost in costs]
     if loading and loading.loader and loading.loader.workers and loading.hot and not loading.in_sampler:
         waiting = next(share for share in shares if share.kind == "loading")
         in_workers = min(waiting.share, loading.loss.idle / step)

@@ -18,6 +18,12 @@ Activity = Literal[
     "building", "reading", "sleeping", "saving", "logging", "plotting", "scoring", "collecting", "emptying", "torch"
 ]
 
+StartupKind = Literal[
+    "before_torch", "imports", "network", "data", "model", "cuda", "ranks", "compiling", "first_steps", "other"
+]
+# A server that works for less of the time, and answers in fewer seconds, would gain nothing from being faster.
+LOADED, NOTICED_ANSWER = 0.5, 0.25
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -150,6 +156,43 @@ class Pace:
 
 
 @dataclass(frozen=True)
+class Period:
+    """The time of a job that has no steps to be judged by. All but `seconds` are shares of it, also in the costs."""
+
+    seconds: float
+    busy: float
+    busy_source: str
+    costs: tuple[Cost, ...]  # most idle time first
+    waiting: float | None = None  # for requests; None if the job is no server
+    bursts: int = 0  # times that it went from waiting to working
+    threads: int = 0  # the most that had work at once
+
+    @property
+    def serves(self) -> bool:
+        return self.waiting is not None
+
+    @property
+    def working(self) -> float:
+        return 1 - (self.waiting or 0.0)
+
+    @property
+    def has_time_to_spare(self) -> bool:
+        return self.working < LOADED and self.working * self.seconds < NOTICED_ANSWER * max(1, self.bursts)
+
+    def costs_of(self, *kinds: Kind) -> tuple[Cost, ...]:
+        return tuple(cost for cost in self.costs if cost.kind in kinds)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """A part of start-up."""
+
+    kind: StartupKind
+    seconds: float
+    location: Location | None = None  # the user's line, if one has most of it
+
+
+@dataclass(frozen=True)
 class Trend:
     """The first and the last quarter of a run that became slower."""
 
@@ -222,7 +265,9 @@ class Job:
     steps: int
     trains: bool = False
     startup: float | None = None
+    preparations: tuple[Preparation, ...] = ()  # the longest first
     pace: Pace | None = None
+    period: Period | None = None  # in place of a pace
     models: tuple[Model, ...] = ()  # the chief one first
     cards: tuple[Gpu, ...] = ()
     costs: tuple[Cost, ...] = ()  # most idle time first
@@ -250,6 +295,11 @@ class Job:
     @property
     def device(self) -> str | None:
         return next((device for model in self.models[:1] for device in model.devices if device != "meta"), None)
+
+    @property
+    def busy(self) -> float | None:
+        measured = self.pace or self.period
+        return measured.busy if measured else None
 
     @property
     def core_sharers(self) -> int:

@@ -114,12 +114,31 @@ class Gpu:
         if not _is_external(self.stream):
             self._follow(self.stream)
 
-    def enter_thread(self) -> int | None:
+    def ask(self, question: Callable[[], Any], early: bool = False) -> Any:
+        """For the probe's own threads. None when CUDA may not be called. `early`: also before any model has run."""
+        with self.lock:
+            try:
+                return question() if self.usable or (early and not self.broken and not self.capturing) else None
+            except Exception as error:
+                self.fail(error)
+                return None
+
+    def enter_thread(self, device: int | None) -> int | None:
         """A thread starts on device 0, and some versions of CUDA would make a context there."""
-        self._cuda.set_device(self.device)
+        self._cuda.set_device(device)
         self._captures.relax_thread()
-        self._cuda.mem_get_info(self.device)  # gives the thread its context, without which the driver tells nothing
-        return self.device
+        self._cuda.mem_get_info(device)  # gives the thread its context, without which the driver tells nothing
+        return device
+
+    def allocations(self, device: int) -> int:
+        """How many tensors the job has made there."""
+
+        def count() -> int:
+            self._captures.relax_thread()
+            stats = private.call(self._torch, "cuda.memory_stats_as_nested_dict", device)
+            return int(stats["allocation"]["all"]["allocated"])
+
+        return self.ask(count, early=True) or 0
 
     @property
     def one_stream(self) -> bool:
@@ -140,6 +159,13 @@ class Gpu:
             return bool(self._latest and not self._latest.query())
         devices = self._devices
         return any(key[0] in devices and self._has_work(stream) for key, stream in self._streams.items())
+
+    def busy_early(self, device: int) -> bool | None:
+        """Of a job in which no model has been seen."""
+        self._follow(self._cuda.default_stream(device))
+        if not self.is_open():
+            return None
+        return any(key[0] == device and self._has_work(stream) for key, stream in self._streams.items())
 
     def _has_work(self, stream: Any) -> bool:
         """A query can itself give the GPU work: ROCm's queues a marker, and Windows' sends what it had held back."""

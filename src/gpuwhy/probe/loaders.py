@@ -110,7 +110,7 @@ class Loaders:
     def _enter(self) -> float | None:
         """Only the thread that steps can keep the GPU waiting."""
         steps = self._steps
-        if steps.phase or steps.off or (steps.thread and steps.thread != get_ident()):
+        if steps.phase or steps.off or steps.threaded or (steps.thread and steps.thread != get_ident()):
             return None
         steps.enter(LOADING)
         return clock()

@@ -109,6 +109,10 @@ class Look:
         self._sampler.spotter = None
         self._calls.close()
 
+    def put_off(self) -> None:
+        self.close()
+        self.due = max(FIRST_STEP, 2 * self._steps.count)
+
     def _fail(self, error: Exception) -> None:
         self.close()
         self._journal.fault("close look", error)

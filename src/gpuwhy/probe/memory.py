@@ -135,13 +135,14 @@ class Memory:
             self._history.start(self._gpu.device, with_lines)
 
     def _phase_begins(self, phase: str) -> None:
-        if self._traced and len(self._passes) < 1000:
+        traced = self._traced  # another thread may end the trace meanwhile
+        if traced and len(self._passes) < 1000:
             plain = phase == FORWARD and not self._torch.is_autocast_enabled()  # it makes no copies of the weights
             figures = self._figures(self._gpu.device)
-            self._passes.append((figures["made"] - self._traced["made"], "plain" if plain else phase))
-            self._traced.setdefault("input", self._steps.input)
-            self._traced["fullest"] = max(self._traced.get("fullest", 0), figures["allocated"])
-            self._traced["gradients"] = max(self._traced.get("gradients", 0), self._gradients() if not phase else 0)
+            self._passes.append((figures["made"] - traced["made"], "plain" if plain else phase))
+            traced.setdefault("input", self._steps.input)
+            traced["fullest"] = max(traced.get("fullest", 0), figures["allocated"])
+            traced["gradients"] = max(traced.get("gradients", 0), self._gradients() if not phase else 0)
 
     def _end_trace(self) -> None:
         traced, self._traced = self._traced or {}, None
@@ -206,8 +207,9 @@ class Memory:
             return
         self._failures += 1
         self._journal.dormant = False
+        phase = steps.phases.get(get_ident(), steps.phase)
         # Not this frame itself: that would be a cycle, which keeps the failed call's tensors until the next collection.
-        frame = sys._getframe(1) if steps.phase != "backward" or get_ident() == steps.thread else frame_of(steps.thread)
+        frame = sys._getframe(1) if phase != "backward" or get_ident() == steps.thread else frame_of(steps.thread)
         self._end_suspicion(frame)
         self._traced = None
         self._history.abandon()
@@ -223,8 +225,8 @@ class Memory:
             last=self._failures == MOST_FAILURES,
             stack=self._stacks.number(self._stacks.key(frame)),
             steps=steps.count,
-            phase=steps.phase,
-            learning=(steps.trained and steps.phase != FORWARD)
+            phase=phase,
+            learning=(steps.trained and phase != FORWARD)
             or (self._torch.is_grad_enabled() and not steps.graph_in_eval),
             fed=steps.was_fed and given == steps.input,
             input=given,

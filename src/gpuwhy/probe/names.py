@@ -25,5 +25,7 @@ STEPPING_MARK = "trial.stepping"
 HALT_MARK = "trial.halted"  # the trial is over, and its process waits to be killed
 LEDGER_FOLDER = "ledger"  # a file for each path that a trial made, or would have changed
 
+QUIET = "quiet"  # in place of a sample's phase: no thread was working
+MIN_STEPS = 10  # with fewer, a job is not judged by its steps
 QUOTED = 300  # characters of a line of source, in a record
 LARGE_COPY = 1 << 18  # bytes; below this, what a copy costs is its wait for the GPU

@@ -11,11 +11,11 @@ import os
 import sys
 import threading
 import time
-from typing import Any
+from typing import Any, Callable
 
-from . import names
+from . import names, threads
 from .journal import HOST, Journal, clock, encode
-from .stacks import INNER, OUTER, Key, Stacks, describe, frame_of
+from .stacks import Key, Stacks, both_ends, describe, frame_of
 from .steps import Steps
 from .stretches import Stretches
 from .ticker import Ticker
@@ -24,19 +24,22 @@ EVERY = 0.5
 SHORTEST = 1.5  # seconds without a step
 WORKING = 0.001  # CPU seconds from one look to the next
 WARM_UP = 3  # steps, whose waits say nothing about later ones
-_SERVERS = ("socketserver", "uvicorn", "werkzeug", "gradio", "tornado", "aiohttp", "grpc", "waitress")
 _DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle")
 
 
 class Pauses:
-    def __init__(self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, stretches: Stretches) -> None:
+    def __init__(
+        self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, stretches: Stretches, led: Callable[[], bool]
+    ) -> None:
+        self._led = led
         self._torch, self._journal, self._stacks = torch, journal, stacks
         self._steps, self._stretches = steps, stretches
         self._wanted = names.TRIAL_VARIABLE not in os.environ  # a trial has a time limit of its own
         self.forget()
 
     def forget(self) -> None:
-        self._ticker = Ticker(self._look, EVERY, self._fail)
+        self._ticker = Ticker(self._look, EVERY, self._fail, self._led)
+        self.nudge = self._ticker.nudge
         self._path = os.path.join(self._journal.folder, names.PAUSE_FILE.format(f"{HOST}-{os.getpid()}"))
         self.paused = 0.0  # since this moment
         self.gpu_stuck = 0.0  # the sampler's to set: seconds in which the GPU has not finished the work that it had
@@ -100,9 +103,8 @@ class Pauses:
 
     def _write(self, key: Key) -> None:
         steps = self._steps
-        kept = key if len(key) <= INNER + OUTER else key[:INNER] + key[-OUTER:]
-        functions = [(self._stacks.function((place,)), place[1]) for place in kept]
-        running = _packages_running()
+        functions = [(self._stacks.function((place,)), place[1]) for place in both_ends(key)]
+        running = threads.packages_running()
         rank, world = self._rank()
         pause = {
             "pid": os.getpid(),
@@ -116,7 +118,7 @@ class Pauses:
             "asleep": self._asleep,
             "gpu": self.gpu_stuck,
             "longest": self._longest,
-            "serves": not running.isdisjoint(_SERVERS),
+            "serves": not running.isdisjoint(threads.SERVERS),
             "debugged": not running.isdisjoint(_DEBUGGERS),
             "frames": [describe(function, line) for function, line in functions if function],
         }
@@ -134,15 +136,3 @@ class Pauses:
             if distributed and distributed.is_initialized():
                 return distributed.get_rank(), distributed.get_world_size()
         return None, 1
-
-
-def _packages_running() -> set[str]:
-    """Those that have a frame on the stack of any thread."""
-    found = set()
-    for thread in threading.enumerate():
-        frame = frame_of(thread.ident)
-        while frame:
-            module = str(frame.f_globals.get("__name__"))
-            found.add("socketserver" if frame.f_code.co_name == "accept" else module.partition(".")[0])
-            frame = frame.f_back
-    return found

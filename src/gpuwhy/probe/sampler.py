@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import collections
-import sys
 import threading
-import time
 from types import FrameType
 from typing import Any, Callable
 
-from . import private
+from . import threads
 from .gpu import Gpu
 from .journal import Journal, clock
 from .pauses import Pauses
 from .stacks import Key, Stacks, frame_of
 from .steps import BACKWARD, FORWARD, LOADING, LONG_STEP, OUTSIDE, Steps
 from .stretches import Site, Stretch, Stretches
-from .ticker import Ticker
+from .switching import ALONE, SHARED, Switching
+from .ticker import LATE, Ticker
+from .votes import Votes
 
 # Seconds between samples, until so many seconds have been sampled. Short steps go round often, and feel each sample.
 LONG_STEPS = ((1.5, 0.005), (20.0, 0.02), (float("inf"), 0.05))
@@ -24,12 +24,8 @@ SHORT_STEPS = ((0.15, 0.005), (1.0, 0.025), (float("inf"), 0.15))
 CLOSE = 0.0004  # during a held step
 MOST_PENDING = 5000
 FLUSH_EVERY = 0.25
-LATE = 0.001
-# A thread that runs plain Python gives up the GIL only after the switch interval, 5 ms by default, and by then it is
-# on another line. Windows waits in whole milliseconds, and so do we when other threads compete for the GIL.
-SWITCH_INTERVAL = 0.001 if sys.platform == "win32" else 0.0001
-SHARED_SWITCH_INTERVAL = 0.001
-SECOND_LOOK, SECOND_LOOKS = 0.0003, 10  # seconds after the first; times for each line
+HELD_UP = 0.006  # seconds; more than the usual switch interval
+FIRST_VOTE = 3  # steps
 _PHASES = {"torch.nn.modules.module": FORWARD, "torch.autograd": BACKWARD, "torch.utils.data.dataloader": LOADING}
 
 
@@ -37,7 +33,8 @@ class Sampler:
     def __init__(
         self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, stretches: Stretches, gpu: Gpu
     ) -> None:
-        self._torch, self._journal, self._stacks = torch, journal, stacks
+        self._journal, self._stacks = journal, stacks
+        self.votes, self.switching = Votes(journal, stacks, gpu), Switching()
         self._steps, self._stretches, self._gpu = steps, stretches, gpu
         self.spotter: Callable[[Key], None] | None = None  # takes over the samples during a held step
         self.idle_outside_loading = self.idle_in_model = self.sampled = 0.0
@@ -46,15 +43,19 @@ class Sampler:
         self._pending: collections.deque[tuple[float, Stretch, Site, tuple[float, ...]]] = collections.deque()
         self._interval = LONG_STEPS[0][1]
         self._ticker = Ticker(self._tick, self._interval, self._fail)
-        self._failed = False
+        self._failed = self._crowded = False
         self._paused: tuple[float, Site] | None = None
-        self._flushed = self._cpu = 0.0
+        self._flushed = self._cpu = self._done = 0.0
+        self._first_look: tuple[str, int, Key, Any] | None = None
+        self._holder: tuple[Site, float] | None = None  # the last to hold the GIL for long, and its idle share
         self._device: int | None = None
-        self._second_looks: dict[tuple[int, int], int] = {}
-        self._jobs_interval = self._our_interval = sys.getswitchinterval()
         self._thread_places: dict[int, tuple[int, int]] = {}
-        self._pauses = Pauses(torch, journal, stacks, steps, stretches)
+        self._pauses = Pauses(torch, journal, stacks, steps, stretches, self.leads)
+        self.after_sample: Callable[[], None] = lambda: None
         self._awaited: tuple[Any, float] | None = None  # an event queued during a pause, and when
+
+    def leads(self) -> bool:
+        return self._ticker.running and not self._steps.threaded
 
     def start(self) -> None:
         self._pauses.start()
@@ -64,15 +65,16 @@ class Sampler:
             (since, site), self._paused = self._paused, None
             seconds = clock() - since
             self._count(site, seconds, seconds if self._is_idle() else 0.0, 0.0, seconds)
-        self._switch_every(SWITCH_INTERVAL if self._our_interval == self._jobs_interval else self._our_interval)
+        self.switching.every(SHARED if self._crowded else ALONE)
         self._journal.buffered, self._device, self._cpu = True, None, self._steps.cpu_clock()
+        self._ticker.on_late = self._look_at_once
         self._ticker.start()
 
     def stop(self) -> None:
         self._pauses.stop()
         self._ticker.stop()
         self._journal.buffered = False
-        self._switch_every(self._jobs_interval)
+        self.switching.restore()
 
     def pause(self) -> None:
         """No thread may run across a fork. The time until `start` is charged to the line that forked."""
@@ -84,6 +86,7 @@ class Sampler:
             self._journal.flush()
         else:
             self._pauses.stop()
+            self.switching.restore()
 
     def resume(self) -> None:
         self._pauses.start()
@@ -102,58 +105,81 @@ class Sampler:
         self._failed, self._journal.buffered = True, False
         self._journal.fault("sampler", error)
 
-    def _switch_every(self, seconds: float) -> None:
-        """An interval that the job has set for itself is left alone."""
-        if sys.getswitchinterval() == self._our_interval and seconds != self._our_interval:
-            _set_switch_interval(min(seconds, self._jobs_interval))
-            self._our_interval = sys.getswitchinterval()
-
     def _tick(self, seconds: float, late: float) -> float:
         steps, gpu = self._steps, self._gpu
         if gpu.device != self._device and gpu.usable:
-            self._device = self._call_cuda(gpu.enter_thread)
+            self._device = gpu.ask(lambda: gpu.enter_thread(gpu.device))
+        if steps.threaded:  # see `Stepless`
+            self.switching.every(SHARED)
+            self._flush(self._is_idle(), clock())
+            return FLUSH_EVERY
         blind_until = self.blind_until
         idle, phase, model, key, last_event, now = self._glimpse()
         spotter = self.spotter
         if spotter:
             spotter(key)
             return CLOSE
-        if seconds and key and now - late > blind_until:
+        if seconds and self._done - (now - late) > HELD_UP:
+            self._count_missed(seconds)
+        elif seconds and key and now - late > blind_until:
             idle_seconds = seconds if idle else 0.0
             if steps.seconds > LONG_STEP and gpu.usable:
                 if not idle:
-                    steps.last_event = self._call_cuda(lambda: gpu.mark() if gpu.is_open() else last_event)
+                    steps.last_event = gpu.ask(lambda: gpu.mark() if gpu.is_open() else last_event)
                 elif late > LATE and last_event:
                     idle_seconds = self._idle_part(seconds, late, last_event, now)
             cpu, self._cpu = self._cpu, steps.cpu_clock()
             site = (self._stacks.number(key), phase, model)
             self._count(site, seconds, idle_seconds, idle_seconds if late > LATE else 0.0, max(0.0, self._cpu - cpu))
-            if idle and phase in (OUTSIDE, FORWARD) and gpu.usable:
-                self._look_again(key, late)
+            if late > HELD_UP:
+                self._holder = site, idle_seconds / seconds
+            if idle and phase in (OUTSIDE, FORWARD) and gpu.usable and steps.count >= FIRST_VOTE:
+                self.votes.take(key, late, steps.thread, steps.cpu_clock, gpu.device or 0)
         if now - self._flushed > FLUSH_EVERY:
-            self.commit()
-            self._stretches.write()
-            self._journal.flush()
-            self._mind_other_threads()
-            self._mind_stuck_gpu(idle, now)
-            self._flushed = clock()
+            self._flush(idle, now)
+        self._pauses.nudge()
+        self.after_sample()
         if steps.coasting and phase == OUTSIDE:
             self.on_coasting(now)
         rates = SHORT_STEPS if steps.coasting or self._stretches.mean_step < LONG_STEP else LONG_STEPS
         self._interval = next(interval for until, interval in rates if self.sampled < until)
+        self._done = clock()
         return self._interval
+
+    def _count_missed(self, seconds: float) -> None:
+        """A long call took the GIL in the midst of the last tick, and the job has gone on since that call ended."""
+        cpu, self._cpu = self._cpu, self._steps.cpu_clock()
+        if self._holder:
+            site, idle = self._holder
+            self._count(site, seconds, idle * seconds, idle * seconds, max(0.0, self._cpu - cpu))
+
+    def _flush(self, idle: bool, now: float) -> None:
+        self.commit()
+        self._stretches.write()
+        self._journal.flush()
+        self._mind_other_threads()
+        self._mind_stuck_gpu(idle, now)
+        self._flushed = clock()
+
+    def _look_at_once(self) -> None:
+        steps = self._steps
+        self._first_look = steps.phase, steps.model, self._stacks.key(frame_of(steps.thread)), steps.last_event
 
     def _glimpse(self) -> tuple[bool, str, int, Key, Any, float]:
         """All of one moment: the job's thread must not get the GIL back meanwhile."""
-        steps, ours = self._steps, sys.getswitchinterval() == self._our_interval
-        if ours:
-            _set_switch_interval(self._jobs_interval)
+        steps, kept = self._steps, self.switching.keep_gil()
         idle = self._is_idle()  # first, since the GPU runs on while the frames are read
         frame = frame_of(steps.thread)
         phase = steps.phase or (_phase_of(frame) if steps.coasting else OUTSIDE)
         seen = idle, phase, steps.model, self._stacks.key(frame), steps.last_event, clock()
-        if ours and sys.getswitchinterval() == self._jobs_interval:
-            _set_switch_interval(self._our_interval)
+        if kept:
+            self.switching.let_go()
+        first, self._first_look = self._first_look, None
+        if (
+            first and first[2] != seen[3] and steps.seconds > LONG_STEP and not steps.coasting
+        ):  # it went on, and may have launched more
+            idle = idle or bool(first[3] and self._gpu.ask(first[3].query))
+            return (idle, *first, seen[5])
         return seen
 
     def _count(self, site: Site, *amounts: float) -> None:
@@ -171,54 +197,22 @@ class Sampler:
             stretch.sites[site] = [before + more for before, more in zip(stretch.sites.get(site, (0.0,) * 4), amounts)]
 
     def _is_idle(self) -> bool:
-        return self._call_cuda(self._gpu.busy) is False
+        return self._gpu.ask(self._gpu.busy) is False
 
     def _idle_part(self, seconds: float, late: float, last_event: Any, now: float) -> float:
         """The job held the GIL when this sample fell due. The GPU is idle now, but may have been busy then."""
-        finished = self._call_cuda(lambda: self._gpu.moment_of(last_event))
+        finished = self._gpu.ask(lambda: self._gpu.moment_of(last_event))
         if finished is None or now - finished >= late:
             return seconds
         return max(0.0, seconds - self._interval) * max(0.0, float(now - finished)) / late
 
-    def _call_cuda(self, function: Callable[[], Any]) -> Any:
-        gpu = self._gpu
-        with gpu.lock:
-            try:
-                return function() if gpu.usable else None
-            except Exception as error:
-                gpu.fail(error)
-                return None
-
-    def _look_again(self, key: Key, late: float) -> None:
-        """Does this line launch small kernels, or do other work? Kernels show as new tensors a moment later."""
-        if self._steps.count < 3 or self._second_looks.get(key[0], 0) >= SECOND_LOOKS:
-            return
-        self._second_looks[key[0]] = self._second_looks.get(key[0], 0) + 1
-        function = self._stacks.function(key)
-        if function and function.module.startswith(("torch.nn", "torch.optim")):
-            return
-        before, began, cpu = self._call_cuda(self._allocations), clock(), self._steps.cpu_clock()
-        if not before:  # only torch's own caching allocator counts them
-            return
-        time.sleep(SECOND_LOOK)
-        after, later = self._call_cuda(self._allocations), self._stacks.key(frame_of(self._steps.thread))
-        if after != before and (late > LATE or clock() - began > 2 * LATE or not _in_same_call(key, later)):
-            return  # the line ended meanwhile, which says nothing about it
-        if after == before and sys.platform == "linux" and self._steps.cpu_clock() - cpu < SECOND_LOOK / 2:
-            return  # nor does a thread that had no core
-        self._journal.add("vote", stack=self._stacks.number(key), launches=after != before)
-
-    def _allocations(self) -> int:
-        stats = private.call(self._torch, "cuda.memory_stats_as_nested_dict", self._gpu.device)
-        return int(stats["allocation"]["all"]["allocated"])
-
     def _mind_stuck_gpu(self, idle: bool, now: float) -> None:
         """A busy GPU may be working through one call after another. An event that it never reaches tells."""
         gpu, awaited = self._gpu, self._awaited
-        if idle or not self._pauses.paused or (awaited and self._call_cuda(awaited[0].query) is not False):
+        if idle or not self._pauses.paused or (awaited and gpu.ask(awaited[0].query) is not False):
             self._awaited = None
         elif not awaited:
-            event = self._call_cuda(lambda: gpu.mark() if gpu.is_open() else None)
+            event = gpu.ask(lambda: gpu.mark() if gpu.is_open() else None)
             self._awaited = (event, now) if event else None
         self._pauses.gpu_stuck = now - self._awaited[1] if self._awaited else 0.0
 
@@ -227,12 +221,13 @@ class Sampler:
         places = {}
         for thread in threading.enumerate():
             frame = frame_of(thread.ident) if thread.ident != self._steps.thread else None
-            if frame and frame.f_globals.get("__name__") not in ("threading", "selectors", "queue"):
+            if frame and not threads.is_parked(frame):
                 places[thread.ident or 0] = (id(frame.f_code), frame.f_lasti)
         working = any(self._thread_places.get(thread, place) != place for thread, place in places.items())
         self._thread_places = places
         if working:
-            self._switch_every(SHARED_SWITCH_INTERVAL)
+            self._crowded = True
+            self.switching.every(SHARED)
 
 
 def _phase_of(frame: FrameType | None) -> str:
@@ -243,12 +238,3 @@ def _phase_of(frame: FrameType | None) -> str:
             phase = _PHASES.get(frame.f_globals.get("__name__", ""), phase)
         frame = frame.f_back
     return phase
-
-
-def _set_switch_interval(seconds: float) -> None:
-    sys.setswitchinterval(seconds + 1e-7)  # it is cut down to whole microseconds
-
-
-def _in_same_call(key: Key, later: Key) -> bool:
-    """Whether the function that the first sample was in is still running, called from the same line."""
-    return len(later) >= len(key) and later[-len(key)][0] == key[0][0] and later[len(later) - len(key) + 1 :] == key[1:]

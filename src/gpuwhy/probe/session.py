@@ -54,7 +54,8 @@ class Session:
         self._variables.listen(self.journal.guarded("environment", self._variable_set))
         atexit.register(self.finish)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=_while_alive(self, "_forking"), after_in_child=_while_alive(self, "_forked"))
+            hooks = {"before": "_forking", "after_in_parent": "_has_forked", "after_in_child": "_forked"}
+            os.register_at_fork(**{moment: _while_alive(self, method) for moment, method in hooks.items()})
         self.imports.after("torch", self.journal.guarded("attaching", self._attach))
 
     def _variable_set(self, name: str, value: str, trail: Any) -> None:
@@ -75,8 +76,13 @@ class Session:
 
     def _forking(self) -> None:
         if self._watch and not self._finished:
+            self._watch.stepless.stop()
             self._watch.sampler.pause()
             self._watch.steps.call_at = 0  # the next step starts it again, if no loader has
+
+    def _has_forked(self) -> None:
+        if self._watch:
+            self._watch.stepless.start_after_fork()
 
     def _forked(self) -> None:
         if self._watch:

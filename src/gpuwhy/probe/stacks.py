@@ -32,12 +32,16 @@ Key = Tuple[Tuple[int, int], ...]  # the id of each frame's code, and its line; 
 
 
 def frame_of(thread: int | None) -> FrameType | None:
+    return all_frames().get(thread or 0)
+
+
+def all_frames() -> dict[int, FrameType]:
     """Before Python 3.12, a collection inside `_current_frames` can deadlock."""
     collecting = sys.version_info < (3, 12) and gc.isenabled()
     if collecting:
         gc.disable()
     try:
-        return sys._current_frames().get(thread or 0)
+        return sys._current_frames()
     finally:
         if collecting:
             gc.enable()
@@ -99,8 +103,7 @@ class Stacks:
             if len(self._stacks) >= MOST_STACKS:
                 key = key[:3] if len(self._stacks) < 2 * MOST_STACKS else ()
             if key not in self._stacks:
-                kept = key if len(key) <= INNER + OUTER else key[:INNER] + key[-OUTER:]
-                frames = [self._frame(place) for place in kept]
+                frames = [self._frame(place) for place in both_ends(key)]
                 number = self._stacks[key] = next(self._numbers)
                 self._keys[number] = key
                 self._add("stack", id=number, frames=frames)
@@ -131,6 +134,10 @@ class Stacks:
 
 def _only_calls(code: CodeType, module: str) -> bool:
     return module == "torch.nn.modules.module" and code.co_name in ("_call_impl", "_wrapped_call_impl", "inner")
+
+
+def both_ends(key: Key) -> Key:
+    return key if len(key) <= INNER + OUTER else key[:INNER] + key[-OUTER:]
 
 
 def describe(function: Function, line: int) -> dict[str, Any]:

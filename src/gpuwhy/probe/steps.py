@@ -12,7 +12,7 @@ from threading import get_ident
 from types import FrameType
 from typing import Any, Callable, Protocol
 
-from . import private, system
+from . import private, system, threads
 from .gates import Gate
 from .gpu import Gpu
 from .hiding import FILE_NAME
@@ -25,6 +25,7 @@ from .stretches import Stretches
 
 MOST_CALLS = 4096
 MANY_THREADS = 10  # changes of the thread that steps, after which steps can no longer be told apart
+BRIEF, LASTING = 5, 200  # steps in a row by one thread: after so few a change counts, and so many undo all changes
 MARKED_CALLS = 8  # of a step's model calls, so many are followed by an event
 LONG_STEP = 0.003  # below this, an event after each call would cost more than it tells
 
@@ -76,7 +77,9 @@ class Steps:
         self.input: tuple[int, Any, Any] | None = None  # this step's batch size, and its first tensor's shape and type
         self.graph_in_eval: int | None = None  # where this step ran a model in eval mode with gradients on
         self._eval_graphs: dict[tuple[int, int, int], int] = {}
-        self._graph_steps = self._handovers = 0
+        self._graph_steps = self._handovers = self._tenure = 0
+        self.threaded = self.serves = False  # while threaded, `phases` stands for `phase`, and the time is not theirs
+        self.phases: dict[int, str] = {}
         self.thread: int | None = None
         self.cpu_clock: Callable[[], float] = float
         self.count = self.trained_count = self.call_at = 0
@@ -86,6 +89,7 @@ class Steps:
         self.trained = self.was_trained = self.was_fed = False
         self.began = 0.0
         self._calls: set[tuple[int, int, int]] = set()
+        self._opening = (0, 0, 0)  # the call that began the last step
         self._unproven = 0
         self._forwarded = False
         self._leader = 0  # the id of the module that began this step, until the step calls it again
@@ -119,7 +123,17 @@ class Steps:
         if error:
             self.on_error(error)
 
+    def mind_threads(self) -> None:
+        """Call between steps."""
+        self.serves = not self.trained_count and (self.serves or (self.count > 0 and threads.is_serving()))
+        if 1 < self._handovers < MANY_THREADS and not self.trained_count and threads.in_request(sys._getframe()):
+            self._handovers = MANY_THREADS
+        self.threaded = self.serves or self._handovers >= MANY_THREADS
+
     def enter(self, phase: str) -> None:
+        if self.threaded:
+            self.phases[get_ident()] = phase
+            return
         if self.listeners:
             self._tell(phase)
         self.phase, self._model_gate.shut = phase, not self.peeking
@@ -129,6 +143,8 @@ class Steps:
             listener(phase)
 
     def leave(self) -> None:
+        if self.phases and self.phases.pop(get_ident(), OUTSIDE):
+            return
         launched = self.phase == BACKWARD or (self.phase == FORWARD and self._forwards <= MARKED_CALLS)
         self.phase, self.model, self._model_gate.shut = OUTSIDE, 0, self._muted
         if self.listeners:
@@ -148,12 +164,14 @@ class Steps:
             coaster = self.coaster
             if coaster and coaster.counts_model(id(module)):
                 return False
-            if self.phase:  # mixed precision may begin only inside the model's forward
+            if self.phase or (
+                self.phases and get_ident() in self.phases
+            ):  # mixed precision may begin only inside the model's forward
                 self.autocast = self.autocast or bool(self._autocasting())
                 return False
             args, fields = (module, *inputs), module.__dict__
-            if not (fields.get("_modules") or fields.get("_parameters") or "_c" in fields):
-                return False  # a loss or a transform
+            if not (fields.get("_modules") or fields.get("_parameters") or "_c" in fields) or "_is_replica" in fields:
+                return False  # a loss, a transform, or nn.DataParallel's copy in a thread of its own
             if self._unreal():
                 if self.captured and not self.captured.model:
                     self.captured.model = self._models.number_of(module)
@@ -171,6 +189,7 @@ class Steps:
             if module.training != model.training:
                 self.alike = 0
             if (not model.called and self._is_rebuilt(call, model)) or self._is_new_step(call, model, module.training):
+                self._opening = call
                 self._begin(args, kwargs, call[0])
             elif call[0] == self._leader:
                 self._leader = 0
@@ -205,7 +224,7 @@ class Steps:
                 if self.captured:
                     self.captured.trains = True
                 return False
-            outermost = not self.phase
+            outermost = not self.phase and get_ident() not in self.phases
             # With plain tensors, or a model inside a compiled function, this is all that can be seen of a step.
             if outermost and (not self._forwarded or (self.trained and self.fed is not None)):
                 caller = sys._getframe(3)
@@ -236,7 +255,8 @@ class Steps:
         try:
             if self._unreal():
                 return False
-            outermost, call = not self.phase, (graph, id(caller.f_code), caller.f_lasti)
+            outermost = not self.phase and get_ident() not in self.phases
+            call = (graph, id(caller.f_code), caller.f_lasti)
             if not self._has_replayed:  # the steps before it were its warm-up
                 self._has_replayed = True
                 self._stretches.restart()
@@ -278,7 +298,7 @@ class Steps:
         return bool(self.off or self._compiling() or self._jit_tracing() or self._gpu.is_captured())
 
     def _is_new_step(self, call: tuple[int, int, int], model: Model, training: bool) -> bool:
-        if self.fed is not None or not self.count:
+        if self.fed is not None or not self.count or (self.threaded and call == self._opening):
             self._unproven = 0
             return True
         if call not in self._calls:
@@ -324,9 +344,10 @@ class Steps:
                     self._journal.add("graph", stack=self.graph_in_eval)
         if self.thread != get_ident():
             self.thread, self.cpu_clock = get_ident(), system.thread_clock()
-            self._handovers += 1
-            if self._handovers == MANY_THREADS:
-                self._journal.add("threads")
+            self._handovers += self.count - self._tenure < BRIEF
+            self._tenure = self.count
+        elif self._handovers and self.count - self._tenure > LASTING:
+            self._handovers = 0
         pattern = (self.was_fed, self._backwards, module if module == self._leader else 0)
         self._leader, self.calls = module, self._forwards
         self.pattern, self.alike = pattern, self.alike + 1 if pattern == self.pattern else 1

@@ -25,7 +25,7 @@ class Stretch:
         self.start = self.end = start
         self.steps = self.trained = self.replayed = self.samples = 0
         self.trained_seconds = self.longest = 0.0
-        self.held = False
+        self.held = False  # its steps were delayed, or taken by several threads, and so tell nothing of the pace
         self.memory: list[int] | None = None
         self.sites: Tally = {}
         self.models: dict[int, int] = {}  # calls

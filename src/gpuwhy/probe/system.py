@@ -15,6 +15,7 @@ from .hiding import pass_on
 
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _PR_SET_TIMERSLACK = 29
+_THREADS_SCHEDULED_TIME = 6  # the low bits of a clock's number: see MAKE_THREAD_CPUCLOCK in the kernel
 
 
 def read(path: str) -> str:
@@ -64,8 +65,15 @@ def thread_clock() -> Callable[[], float]:
     """A clock of the calling thread's CPU time that other threads can read. Failing that, the whole process's."""
     if not hasattr(time, "pthread_getcpuclockid"):
         return time.process_time
-    identity = time.pthread_getcpuclockid(threading.get_ident())
+    return _reader(time.pthread_getcpuclockid(threading.get_ident()))
 
+
+def clock_of(native_id: int) -> Callable[[], float] | None:
+    """Another thread's, on Linux. Asking the C library for it would crash if that thread had just ended."""
+    return _reader(~native_id << 3 | _THREADS_SCHEDULED_TIME) if sys.platform == "linux" else None
+
+
+def _reader(identity: int) -> Callable[[], float]:
     def read() -> float:
         try:
             return time.clock_gettime(identity)

@@ -15,6 +15,9 @@ from .stacks import frame_of
 
 # The callback gets the seconds that this tick stands for, and how late it is. It returns the next interval.
 Tick = Callable[[float, float], float]
+LATE = 0.001  # a tick that waited longer for the GIL meets the job at the end of a long call
+GRACE = 1.0  # seconds for which a ticker that is led waits to be nudged
+THREADS: set[int] = set()  # of the tickers that run
 
 
 class Ticker:
@@ -22,9 +25,16 @@ class Ticker:
 
     The schedule does not depend on the job. A tick that had to wait for the GIL also stands for all the ticks that
     fell due meanwhile, since the job was in one call all that time.
+
+    When such a call ends, only one thread is sure to get the GIL before the job goes on. So while a ticker is `led`,
+    it does not queue for the GIL, and the one that leads nudges it.
     """
 
-    def __init__(self, tick: Tick, interval: float, on_error: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, tick: Tick, interval: float, on_error: Callable[[Exception], None], led: Callable[[], bool] = bool
+    ) -> None:
+        self._led, self._due = led, 0.0
+        self.on_late: Callable[[], object] = bool  # called first of all, since the job soon takes the GIL back
         self._tick, self._interval, self._on_error = tick, interval, on_error
         self._random = random.Random(os.urandom(8))  # the global generator is the job's
         self._alarm = threading.Lock()
@@ -55,6 +65,10 @@ class Ticker:
             except RuntimeError:
                 pass
 
+    def nudge(self) -> None:
+        if clock() >= self._due:
+            self.wake()
+
     def leave(self) -> None:
         """Have the thread end, without waiting for it. A tick may call this."""
         self._stopping = True
@@ -69,15 +83,21 @@ class Ticker:
                 time.sleep(0.0001)
 
     def _run(self) -> None:
+        THREADS.add(_thread.get_ident())
         try:
             system.wake_promptly()
             self._slot = clock()
             due = self._next_due()
             while True:
-                woken = self._alarm.acquire(timeout=max(0.0, due - clock()))
+                self._due, led = due, self._led()
+                woken = self._alarm.acquire(timeout=max(0.0, due - clock()) + GRACE * led) and not led
+                now = clock()
+                if now - due > LATE:
+                    self.on_late()
                 if self._stopping:
                     return
-                now = clock()
+                if led and now < due:
+                    continue
                 late, ticks = max(0.0, now - due), 0
                 if woken:
                     self._slot = now
@@ -95,6 +115,7 @@ class Ticker:
         except Exception as error:
             self._on_error(error)
         finally:
+            THREADS.discard(_thread.get_ident())
             self._running.release()
 
     def _next_due(self) -> float:

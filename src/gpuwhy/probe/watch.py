@@ -27,6 +27,7 @@ from .rank import Rank
 from .sampler import Sampler
 from .stacks import Stacks
 from .startup import Startup
+from .stepless import Stepless
 from .steps import BACKWARD, Steps
 from .stretches import Stretches
 from .versions import versions
@@ -53,6 +54,7 @@ class Watch:
         self._models = models = Models(torch, journal, stacks, gpu)
         self.steps = steps = Steps(torch, journal, stacks, models, stretches, gpu)
         self.sampler = Sampler(torch, journal, stacks, steps, stretches, gpu)
+        self.stepless = Stepless(torch, journal, stacks, steps, gpu, self.sampler)
         self._look = Look(torch, journal, patches, stacks, steps, stretches, gpu, self.sampler)
         self._loaders = Loaders(journal, stacks, steps, stretches)
         self._coast = Coast(torch, journal, patches, steps, stretches, self._loaders)
@@ -65,6 +67,7 @@ class Watch:
         self._limit = int(os.environ.get(names.STEPS_VARIABLE) or sys.maxsize)
         self._planned = "SLURM_JOB_ID" not in os.environ  # the plan is needed only against a time limit
         self._notes_due = 0
+        self._turning = threading.Lock()
         self.stopped = False
         self.finalizer: Any = None  # since a forked process runs no atexit hook
 
@@ -83,6 +86,7 @@ class Watch:
         guarded("loaders", self._watch_loaders)()
         guarded("workers", self._watch_workers)()
         guarded("ranks", self._rank.watch)(patches)
+        guarded("stepless", self.stepless.start)()
 
     def _watch_loaders(self) -> None:
         for kind in ("_Base", "_SingleProcess", "_MultiProcessing"):
@@ -94,25 +98,36 @@ class Watch:
         self._patches.observe(self._torch.utils.data.dataloader._DatasetKind, "create_fetcher", after=self._fetcher)
 
     def _on_step(self, now: float) -> None:
+        if not self._turning.locked():  # or another of a server's threads is at it
+            with self._turning:
+                self._turn(now)
+
+    def _turn(self, now: float) -> None:
         steps, stretches, look, memory = self.steps, self._stretches, self._look, self._memory
         # A rank that validates alone must not leave before the others.
         if (steps.trained_count if self._rank.joined and steps.trained_count else steps.count) >= self._limit:
             self._stop(now)
         was_holding, self.sampler.blind_until = look.holding, float("inf")
-        if steps.count >= look.due:
+        was_threaded = steps.threaded
+        steps.mind_threads()
+        if steps.threaded:
+            look.put_off()
+        elif steps.count >= look.due:
             look.turn()
-        if was_holding or look.holding or now >= stretches.due or steps.count >= min(memory.due, self._notes_due):
+        changes = was_holding or look.holding or was_threaded != steps.threaded
+        if changes or now >= stretches.due or steps.count >= min(memory.due, self._notes_due):
             stretch = stretches.cut(clock() if was_holding else now)
-            stretch.held, stretch.memory = was_holding, memory.turn()
+            stretch.held, stretch.memory = was_holding or was_threaded or steps.threaded, memory.turn()
             self._take_notes()
             self._journal.guarded("ranks", self._rank.turn)(look.holding)
             steps.began = stretches.current.start = clock()  # the probe's own work is no part of any step
             stretches.close(stretch)
         until = min(look.due, memory.due, self._limit, self._notes_due)
-        coasting = self._coast.begin(until)
+        coasting = not steps.threaded and self._coast.begin(until)
         steps.call_at = until if coasting else min(until, self._coast.next_try())
         self.sampler.blind_until = clock()
         self.sampler.start()
+        self.stepless.start()
 
     def _take_notes(self) -> None:
         steps, guarded = self.steps, self._journal.guarded
@@ -153,6 +168,8 @@ class Watch:
         self._coast.end()
         self._look.close()
         self.sampler.forget()
+        self.stepless.forget()
+        self._turning = threading.Lock()
         self._stretches.reset()
         self.steps.reset()
         self._rank.reset()
@@ -178,8 +195,9 @@ class Watch:
     def finish(self) -> None:
         self._coast.end()
         self.steps.off = True
-        was_holding = self._look.holding
+        was_holding = self._look.holding or self.steps.threaded
         self._look.close()
+        self.stepless.finish()
         self.sampler.stop()
         self.sampler.commit()
         if self._stretches.current.steps:

@@ -17,7 +17,7 @@ from gpuwhy.report import Finding, Fix, Report
 from gpuwhy.units import counted, duration
 
 SLOWER_START = 1.0  # seconds
-_OF_THE_RUN_ONLY = ("record", "exit_code", "memory", "steps", "epoch_s", "startup_s")
+_OF_THE_RUN_ONLY = ("record", "exit_code", "memory", "steps", "epoch_s", "startup_s", "startup_parts_s")
 _FATES = {
     None: "No file was changed. With --apply, tune writes the patch, and keeps it only if the program is then faster.",
     "applied": "The patch is applied, and the patched program itself was measured. To go back: gpuwhy fix --undo",

@@ -7,7 +7,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Activity, Cost, Job
 from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules import speed
+from gpuwhy.rules import by_time, speed
 from gpuwhy.rules.host.syncs import LOOPED, sync_loss
 from gpuwhy.rules.input.crowding import crowded_lines
 from gpuwhy.rules.rule import Rule
@@ -46,6 +46,8 @@ _IN_MODEL = (
 
 def check(facts: Facts) -> Finding | None:
     job = facts.job
+    if job and job.period:
+        return by_time.host_bound(facts, advice)
     costs = [cost for cost in job.costs_of("other") if cost not in crowded_lines(job)] if job else []
     loss = speed.loss_of(job, [cost for cost in costs if cost.idle >= COMPANION * costs[0].idle])
     if not job or not loss or not loss.matters or _is_for_waits(job, loss):

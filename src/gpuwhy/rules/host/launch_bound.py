@@ -5,7 +5,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Job
 from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules import speed
+from gpuwhy.rules import by_time, speed
 from gpuwhy.rules.host.syncs import sync_loss
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration, size
@@ -34,6 +34,8 @@ _GENERATE = (
 
 def check(facts: Facts) -> Finding | None:
     job = facts.job
+    if job and job.period:
+        return by_time.launch_bound(facts)
     if not job or not job.pace or job.pace.busy is None or speed.is_debugging(job):
         return None
     waits = sync_loss(job)

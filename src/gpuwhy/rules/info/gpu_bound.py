@@ -26,11 +26,12 @@ _WITH_RANKS = (
 
 def check(facts: Facts) -> Finding | None:
     job = facts.job
-    if not job or job.crash or not job.pace or job.pace.busy is None or job.pace.busy < BUSY:
+    busy = job.busy if job else None
+    if not job or job.crash or busy is None or busy < BUSY:
         return None
     ideas = list(_ideas(facts, job))
     text = f"What could raise it on this card (not measured): {'; '.join(ideas)}." if ideas else ""
-    ceiling = f" Removing every wait would gain {1 / job.pace.busy - 1:.0%} at most." if job.pace.busy < 0.97 else ""
+    ceiling = f" Removing every wait would gain {1 / busy - 1:.0%} at most." if busy < 0.97 else ""
     fix = Fix(text) if text else None
     if facts.group and facts.group.joined:
         return Finding(RULE.id, "info", "likely", f"The GPU is kept busy.{ceiling}", (_WITH_RANKS,), fix=fix)

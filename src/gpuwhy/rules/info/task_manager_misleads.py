@@ -58,7 +58,7 @@ def check(facts: Facts) -> Finding | None:
 
 
 def _engines(facts: Facts, use: WindowsUse) -> tuple[str, str]:
-    busy = facts.job.pace.busy if facts.job and facts.job.pace else None
+    busy = facts.job.busy if facts.job else None
     name, share = max(computing(use.engines).items(), key=lambda engine: engine[1], default=("", 0.0))
     if busy is not None and share < COUNTED * busy:
         return (

@@ -5,7 +5,7 @@ import re
 from gpuwhy.facts import Facts
 from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules import speed
+from gpuwhy.rules import by_time, speed
 from gpuwhy.rules.input import input_bound_logged, workers
 from gpuwhy.rules.input.crowding import crowded_lines
 from gpuwhy.rules.input.loading import Loading, loading_of
@@ -47,6 +47,8 @@ _LIVE_SOURCES = (
 def check(facts: Facts) -> Finding | None:
     if facts.job is None:
         return input_bound_logged.check(facts)
+    if facts.job.period:
+        return by_time.input_bound(facts)
     loading = loading_of(facts.job)
     if not loading or not loading.loss.matters or loading.is_pinned or loading.loss.top in crowded_lines(facts.job):
         return None
