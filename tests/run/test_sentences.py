@@ -1,5 +1,7 @@
 """Sentences that would be false of these jobs are not said."""
 
+import re
+import textwrap
 from dataclasses import replace
 
 import pytest
@@ -11,6 +13,7 @@ from gpuwhy.facts.job import Call, Cores, Cost
 from gpuwhy.location import Location
 from gpuwhy.record.reader import Events
 from gpuwhy.rules import judge
+from support.catalogue import JOBS
 from support.runs import FORMAT_1, line_of, place, script, watch
 
 PACKAGES = "/venv/lib/python3.12/site-packages"
@@ -145,3 +148,62 @@ def test_a_stall_that_only_a_busy_host_causes_is_put_down_to_the_host(queued, re
 def test_a_packages_command_is_no_line_of_the_users(file, code, shown):
     inner = Frame(f"{PACKAGES}/ultralytics/engine/trainer.py", 40, "step()", "train", "ultralytics.engine", True)
     assert str(Stack([inner, Frame(file, 8, code, "<module>", "__main__", False)]).location) == shown
+
+
+def installed(machine, **modules):
+    """Return the variables with which the job finds them."""
+    packages = machine.folder / "site-packages"
+    packages.mkdir()
+    for name, text in modules.items():
+        (packages / f"{name}.py").write_text(textwrap.dedent(text))
+    return {"PYTHONPATH": str(packages)}
+
+
+def test_an_installed_program_gets_its_command_and_no_blame_for_what_it_does_once(gpu):
+    """Like Ultralytics, it keeps one iterator over its workers, and imports a library after its first epoch."""
+    program = """
+        import time, torch
+        from planted import learn, on_gpu
+
+        def start_slowly(number):
+            time.sleep(1)
+
+        model, x = on_gpu(5)
+        checks = iter(torch.utils.data.DataLoader(range(100), num_workers=1, worker_init_fn=start_slowly))
+        for step in range(40):
+            learn(model, x).item()
+            time.sleep(0.03)
+            if step == 15:
+                next(checks)
+            if step in (20, 30):
+                __import__(f"table{step}")
+    """
+    slow = "import time; time.sleep(1)"
+    env = installed(gpu, trainer=program, table20=slow, table30=slow)
+    (gpu.folder / "site-packages" / "planted.py").write_text((JOBS / "planted.py").read_text())
+    run = watch(gpu, "python", "-m", "trainer", env=env)
+    assert (run.first["id"], run.first["location"]["code"]) == ("host-bound", "time.sleep(0.03)"), run
+    assert not {"worker-restart", "input-bound"} & set(run.ids), run
+    assert re.search(r"your command: `python\S* -m", run.words), run
+    assert any("still being imported" in note for note in run.report["notes"]), run
+
+
+def test_a_small_policy_under_a_slow_library_stays_on_the_cpu_and_a_large_one_gets_no_edit(gpu):
+    library = """
+        import torch
+        class Agent:
+            def __init__(self, width):
+                self.policy = torch.nn.Sequential(torch.nn.Linear(4, width), torch.nn.Linear(width, width))
+            def learn(self):
+                for _ in range(150):
+                    [torch.distributions.Categorical(logits=self.policy(torch.zeros(1, 4))).sample()]
+                    [torch.zeros(2).softmax(0) for _ in range(400)]
+    """
+    env = installed(gpu, agents=library)
+    small, large = (
+        watch(gpu, "python", script(gpu, f"import agents; agents.Agent({width}).learn()"), env=env).finding(
+            "model-on-cpu"
+        )
+        for width in (64, 1024)
+    )
+    assert (small["severity"], large["severity"], large["fix"]["edits"]) == ("info", "warning", []), (small, large)

@@ -59,7 +59,7 @@ def check(outcomes, case):
     path = f"{LOADERS}_BaseDataLoaderIter" if path.startswith("iterator") else path
     expected = [f"{private.COSTS[path]}: that needs torch.{path}"] if path in private.COSTS else []
     assert [line.partition(", which this PyTorch")[0] for line in run.report["unknown"]] == expected
-    assert not re.search("num_workers=0|slow-storage|in the training loop itself", json.dumps(run.report))
+    assert not re.search("num_workers=0|slow-storage|in the same thread", json.dumps(run.report))
 
 
 def test_each_interface_in_turn(outcomes, subtests):

@@ -104,6 +104,8 @@ def _models(process: Events, stacks: Stacks, steady: Steady, source: Event) -> t
             tuple(event.get("spilled", ())),
             **_made(source["made"].get(str(event["id"]))),
             checkpointed=event.get("checkpointed", False),
+            flat=event.get("flat", False),
+            by_library=any(frame.package != "torch" for frame in stacks[event["stack"]].inside),
             calls=calls[str(event["id"])],
         )
         for event in process.all("model")

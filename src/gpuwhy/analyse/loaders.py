@@ -6,7 +6,7 @@ from typing import Sequence
 
 from gpuwhy.analyse.costs import Site, costs_of
 from gpuwhy.analyse.frames import Stack, Stacks, frame_of
-from gpuwhy.analyse.steady import Steady
+from gpuwhy.analyse.steady import Steady, started_once
 from gpuwhy.facts.job import Crew, Loader
 from gpuwhy.frameworks import FRAMEWORKS
 from gpuwhy.record.reader import Event, Events
@@ -24,7 +24,7 @@ def _loader(event: Event, process: Events, workers: Events, stacks: Stacks, stea
     reports = [report for report in workers.all("worker") if report["pid"] in pids]
     made = sum(report["batches"] for report in reports)
     seconds = sum(report["seconds"] for report in reports) / made if made else None
-    restarting = event["workers"] and not event["persistent"] and epochs
+    restarting = event["workers"] and event["id"] not in started_once(process) and epochs
     counted = next((epoch["batches"] for epoch in process.all("epoch") if epoch["loader"] == event["id"]), None)
     steps = steady.steps or 1
     return Loader(

@@ -39,6 +39,7 @@ def with_pace(job: Job, record: Record, process: Events, stacks: Stacks, steady:
         process_cpu=steady.usage("process") / steps,
         thread_cpu=steady.usage("thread") / steps,
         pause=_pause(steady.pause, stacks) if steady.pause else None,
+        imports=steady.imports,
     )
     if job.cards:
         pace = _with_busy_share(pace, job, record, process, steady, sites)

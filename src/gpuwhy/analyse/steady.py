@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 from typing import Iterator
@@ -10,6 +11,7 @@ from gpuwhy.record.reader import Event, Events
 
 WARM = 1.5  # a first step that takes this many usual ones is still warming up
 BEHIND = 0.1  # of a stretch: a lag of the GPU's that matters to its length
+IMPORTING = 0.25  # of a stretch
 MIN_ON_GPU = 6  # steps
 MOST_WARM_UP = 0.3  # of the steps
 # A pause is a one-off when it dwarfs the usual step and every other pause, and matters to the whole.
@@ -20,6 +22,7 @@ PAUSE_STEPS, PAUSE_RIVAL, PAUSE_SHARE = 8.0, 3.0, 0.04
 class Steady:
     stretches: tuple[Event, ...]  # each with "span": its length as the GPU saw it
     pause: Event | None = None
+    imports: float = 0.0  # seconds left out, in which a library imported something on its first use
 
     def total(self, field: str) -> float:
         return float(sum(stretch[field] for stretch in self.stretches))
@@ -48,9 +51,14 @@ def steady_part(process: Events) -> Steady:
     stretches = list(_measured(process.all("stretch")))
     first = next((index for index, stretch in enumerate(stretches) if stretch["trained"]), 0)
     stretches = _after_warm_up(_once_replayed(_on_one_device(stretches[first:]))[1:])
-    stretches = [stretch for index, stretch in enumerate(stretches) if not _starts_workers(process, stretches, index)]
+    once, importing = {str(number) for number in started_once(process)}, _importing(process)
+    stretches = [stretch for stretch in stretches if not _starts_workers(process, stretch, once)]
+    late = [stretch for stretch in stretches if _imports(stretch, importing)]
+    stretches = [stretch for stretch in stretches if not _imports(stretch, importing)]
     pause = _one_off(stretches)
-    return Steady(tuple(stretch for stretch in stretches if stretch is not pause), pause)
+    return Steady(
+        tuple(stretch for stretch in stretches if stretch is not pause), pause, sum(one["span"] for one in late)
+    )
 
 
 def _measured(recorded: list[Event]) -> Iterator[Event]:
@@ -97,14 +105,38 @@ def _after_warm_up(stretches: list[Event]) -> list[Event]:
     return stretches
 
 
-def _starts_workers(process: Events, stretches: list[Event], index: int) -> bool:
+def started_once(process: Events) -> set[int]:
+    """The loaders whose workers persist: by torch's option, or because one iterator is kept, as Ultralytics does."""
+    starts = Counter(crew["loader"] for crew in process.all("crew"))
+    ended = {epoch["loader"] for epoch in process.all("epoch")}
+    return {
+        loader["id"]
+        for loader in process.all("loader")
+        if loader["persistent"] or (starts[loader["id"]] == 1 and loader["id"] not in ended)
+    }
+
+
+def _starts_workers(process: Events, stretch: Event, once: set[str]) -> bool:
     """Whether this stretch is mostly the one start of workers that then persist."""
-    persistent = {str(loader["id"]) for loader in process.all("loader") if loader["persistent"]}
-    for number, row in stretches[index]["loaders"].items():
-        if number in persistent and row[3] > stretches[index]["span"] / 2:
-            earliest = next(stretch for stretch in process.all("stretch") if number in stretch["loaders"])
-            return bool(earliest["start"] == stretches[index]["start"])
+    for number, row in stretch["loaders"].items():
+        if number in once and row[3] > stretch["span"] / 2:
+            fed = (one["start"] for one in process.all("stretch") if one["loaders"].get(number, [0])[0])
+            return bool(stretch["start"] <= next(fed, stretch["start"]))
     return False
+
+
+def _importing(process: Events) -> set[int]:
+    """The stacks that are inside the import of an installed module, other than one that runs the whole job."""
+    stacks = {stack["id"]: set(stack["frames"]) for stack in process.all("stack")}
+    modules = {one["id"] for one in process.all("frame") if one["function"] == "<module>" and one["installed"]}
+    modules -= {one["id"] for one in process.all("frame") if one["module"] == "__main__"}
+    running = {frame for model in process.all("model") for frame in stacks.get(model["stack"], ())}
+    return set() if modules & running else {number for number, frames in stacks.items() if frames & modules}
+
+
+def _imports(stretch: Event, importing: set[int]) -> bool:
+    seconds = sum(row[3] for row in stretch["sites"] if row[0] in importing)
+    return bool(seconds > IMPORTING * sum(row[3] for row in stretch["sites"]))
 
 
 def _one_off(stretches: list[Event]) -> Event | None:

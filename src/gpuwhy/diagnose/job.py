@@ -10,6 +10,7 @@ from typing import Any, Iterator, Sequence
 from gpuwhy.analyse import subjects
 from gpuwhy.analyse.process import Subject
 from gpuwhy.diagnose import job_words, programs, ranks
+from gpuwhy.diagnose.installed import with_command
 from gpuwhy.diagnose.lines import lines_of
 from gpuwhy.diagnose.picture import picture_of
 from gpuwhy.diagnose.proof import with_proof
@@ -60,7 +61,7 @@ def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
     report = Report(
         status_of(findings, enough_to_judge=bool(job.pace or job.period) and not doubtful),
         job_words.verdict(facts, job, findings),
-        with_proof(findings, found[0]),
+        with_proof(with_command(findings, found[0]), found[0]),
         {**_metrics(facts, job), "exit_code": record.supervisor.last("exit").get("code"), "record": str(record.folder)},
         (*job_words.unknown(record, process, job), *failures),
         tuple(job_words.notes(record, process, facts, job)),

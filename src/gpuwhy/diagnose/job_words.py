@@ -21,6 +21,7 @@ from gpuwhy.rules.rank_words import named, place, signal_name
 from gpuwhy.units import counted, duration
 
 NOTABLE_IDLE = 0.1
+NOTABLE_IMPORTS = 0.5  # seconds
 HEALTHY_BUSY = 0.75  # below this a job is never called healthy
 _NAMES = ("Accelerate", "CUDA", "GPU", "NVIDIA", "PyTorch", "Python", "Slurm", "Task Manager", "Trainer", "Windows")
 _NOT_BY_IDLING = ("gpu-shared", "gpu-throttled", "memory-spill")
@@ -194,6 +195,8 @@ def notes(record: Record, process: Events, facts: Facts, job: Job) -> Iterator[s
         seconds, line, activity = pace.pause
         where = f" at {line}" * bool(line) + f" ({activity})" * (activity not in (None, "torch"))
         yield f"One pause of {duration(seconds)}{where} came only once, and is left out."
+    if pace and pace.imports >= NOTABLE_IMPORTS:
+        yield f"Steps in which a library was still being imported took {duration(pace.imports)}, and are left out."
     if pace and pace.busy_range:
         yield "NVML and the probe disagree about the busy share, so it is given as a range."
     if job.processes > 1 and not facts.group:

@@ -11,7 +11,7 @@ SHORTEST, SHARE = 10.0, 0.2  # seconds; of the run
 SMALLEST_PART, MOST_PARTS = 0.08, 5
 
 _WORDS: dict[StartupKind, str] = {
-    "before_torch": "before torch was imported",
+    "before_torch": "before this process imported torch",
     "imports": "imports",
     "network": "downloading",
     "data": "preparing data",

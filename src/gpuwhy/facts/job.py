@@ -115,6 +115,8 @@ class Model:
     device_chosen_at: Location | None = None  # where the script moves it, or sets the variable for that
     variable: str | None = None  # that holds it
     batch_variables: tuple[str, ...] = ()  # "**name" is a dict of tensors
+    flat: bool = False  # its input is a vector for each sample, so that each weight is used about once for each
+    by_library: bool = False  # the line at called_at calls a library's function, which calls the model
     calls: int = 0
     seconds: float = 0.0  # in its forward pass
     cpu_call: float | None = None  # on the CPU: the mean time to compute for one call of a model that is there
@@ -148,6 +150,7 @@ class Pace:
     process_cpu: float = 0.0
     thread_cpu: float = 0.0
     pause: tuple[float, Location | None, Activity | None] | None = None  # a one-off pause that was left out
+    imports: float = 0.0  # seconds in all, of steps that were left out because a library was imported in them
 
     @property
     def gpu(self) -> float:

@@ -155,6 +155,7 @@ class Models:
                 bytes=sizes,
                 parameters=sum(types.values()),
                 dtype=types.most_common(1)[0][0] if types else None,
+                flat=batch is not None and batch.is_floating_point() and batch.dim() <= 2,
                 batch_device=None if batch is None else str(batch.device),
                 **more,
             )

@@ -29,6 +29,11 @@ _NO_LOADER = (
     "batch_size=..., num_workers={count}, persistent_workers=True)."
 )
 
+_IN_LIBRARY = (
+    "The library prepares each batch itself, between its calls of the model. If it has an option for workers, raise "
+    "that. Otherwise only inputs that are cheaper to prepare will help."
+)
+
 # Sources that a DataLoader's workers cannot share, or run ahead of.
 _LIVE_SOURCES = (
     (
@@ -84,7 +89,8 @@ def line_in_words(loading: Loading) -> str | None:
     if loading.hot:
         return f"{share:.0%} of {whose} goes to {line.location}{speed.where(line)}."
     parts = [f"{share * part:.0%} in {call.rpartition('.')[2]}()" for call, part in line.parts[:MOST_PARTS]]
-    return f"{whose.capitalize()} is spent in library code: {', '.join(parts)}." if parts else None
+    most = share * sum(part for _, part in line.parts[:MOST_PARTS]) >= 0.5
+    return f"{whose.capitalize()} is spent in library code: {', '.join(parts)}." if most else None
 
 
 def loader_in_words(loading: Loading) -> str:
@@ -92,9 +98,15 @@ def loader_in_words(loading: Loading) -> str:
     if loading.is_handed_over:
         return f"The batches come from another thread or process, and {cores}."
     if not loader:
-        return f"The batches are made in the training loop itself, and {cores}."
+        return f"The batches are made in the same thread that runs the model, and {cores}."
     made = f" {'made' if loader.made_at or loader.builder else 'used'} at {loading.place}" if loading.place else ""
     return f"The loader{made} has num_workers={loader.workers}, and {cores}."
+
+
+def _is_librarys_loop(loading: Loading) -> bool:
+    """One call of the user's both prepares the batches and runs the model, as `encode(texts)` does."""
+    top, job = loading.loss.top, loading.loss.job
+    return any(model.called_at == top.location and model.by_library for model in job.models[:1])
 
 
 def _without_loader(facts: Facts, loading: Loading) -> Fix:
@@ -106,6 +118,8 @@ def _without_loader(facts: Facts, loading: Loading) -> Fix:
             return Fix(advice)
     if loading.is_handed_over:
         return Fix(workers.CHEAPER)
+    if _is_librarys_loop(loading):
+        return Fix(_IN_LIBRARY)
     if job.loaders:
         return Fix(
             f"This work is done in the main process, outside the loader. Move it into the dataset. {workers.CHEAPER}"

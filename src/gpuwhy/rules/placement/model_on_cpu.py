@@ -22,11 +22,12 @@ In plain PyTorch, call `model.to(device)` before making the optimizer, and `x = 
 framework the finding gives that framework's own option. It is a warning even where the CPU was asked for by name, and
 then says so. A second model on the CPU is reported when the GPU waits for it.
 
-A small network whose calls take under a millisecond, as in much reinforcement learning, gets only a note: launching its
-kernels would take about as long."""
+A small network whose calls take under a millisecond, or hold few samples, as in much reinforcement learning, gets only
+a note: launching its kernels would take about as long."""
 
 SMALL = 250_000  # parameters
 QUICK_CALL = 0.001  # seconds, about what it takes to launch a small network's training step
+LITTLE_WORK = 1_000_000  # parameters times samples: a few MFLOP, which one core does in well under that
 
 _MAY_BE_SLOWER = "A network this small can be faster on the CPU, unless its batches are large: time both."
 
@@ -40,7 +41,7 @@ def check(facts: Facts) -> Finding | None:
     if job.device != "cpu":
         return _second_model(facts, job)
     model, device = job.models[0], _usable_device(facts)
-    if all(map(_is_better_on_cpu, job.models)):
+    if all(_is_better_on_cpu(job, one) for one in job.models):
         return _stays(model)
     if device is None:
         fix = Fix("Find out why PyTorch cannot use a GPU here.", ("gpuwhy check",))
@@ -68,8 +69,11 @@ def _is_small(model: Model) -> bool:
     return 0 < model.parameters < SMALL and not model.convolutional
 
 
-def _is_better_on_cpu(model: Model) -> bool:
-    return _is_small(model) and model.cpu_call is not None and model.cpu_call < QUICK_CALL
+def _is_better_on_cpu(job: Job, model: Model) -> bool:
+    """A library's own Python, or a busy host, makes a call slow on any device. So its arithmetic is counted too."""
+    samples = job.pace and job.pace.samples
+    light = bool(model.flat and samples and samples * model.parameters < LITTLE_WORK)
+    return _is_small(model) and model.cpu_call is not None and (light or model.cpu_call < QUICK_CALL)
 
 
 def _stays(model: Model) -> Finding:
@@ -109,6 +113,8 @@ def _in_words(model: Model) -> str:
 
 
 def _move(model: Model, device: str) -> Fix:
+    if model.by_library and not model.made_at:
+        return Fix(f'A library calls the model. Give it the device "{device}", usually as an option named device.')
     name = model.variable or "model"
     edits = [Edit(model.made_at, f'{name} = ...; {name}.to("{device}")' if model.made_at else f'{name}.to("{device}")')]
     if model.batch_variables:
@@ -134,7 +140,7 @@ def _second_model(facts: Facts, job: Job) -> Finding | None:
         (model for model in job.models if model.devices == ("cpu",)), key=lambda model: model.seconds, default=None
     )
     loss = speed.loss_of(job, job.costs_of("computing"))
-    if not model or not loss or not loss.matters or _is_better_on_cpu(model):
+    if not model or not loss or not loss.matters or _is_better_on_cpu(job, model):
         return None
     return speed.finding(
         RULE.id,
