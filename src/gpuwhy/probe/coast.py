@@ -18,6 +18,7 @@ from .stretches import Stretches
 
 FIRST_CALL, FEWEST_SEEN = 150, 34  # model calls, and steps, that are watched in full
 SHORT_CALL = 0.0005  # seconds, for each model call of a step
+LAUNCHING_STEP = 0.012  # seconds
 PATTERN = 3  # like steps in a row
 SHORTEST = 40  # model calls; changing the wrappers costs about as much as keeping them for twenty
 SECONDS, SHARE = (0.5, 4.0), 0.2  # a span lasts this share of the run so far, within these bounds
@@ -59,15 +60,19 @@ class Coast:
     def _shortest(self) -> int:
         return max(PATTERN, SHORTEST // max(1, self._steps.calls))
 
-    def begin(self, until: int) -> bool:
-        """Call as a step begins. `until` is the count of the next step that must be seen."""
+    def begin(self, until: int, launching: bool) -> bool:
+        """Call as a step begins. `until` is the count of the next step that must be seen.
+
+        A job that is mostly `launching` has no queued work to hide the probe behind, so longer steps feel it too.
+        """
         steps, feed = self._steps, self._loaders.last
         (fed, backwards, leader), calls = steps.pattern, max(1, steps.calls)
-        costly = 0 < steps.seconds < max(LONG_STEP, calls * SHORT_CALL)
+        usual = min(steps.seconds, self._stretches.mean_step or steps.seconds)
+        costly = 0 < usual < max(LAUNCHING_STEP if launching else LONG_STEP, calls * SHORT_CALL)
         if steps.count < self._first_step or steps.alike < PATTERN or not costly or steps.listeners:
             return False
         seconds = max(SECONDS[0], min(SECONDS[1], SHARE * self._stretches.age), self._stretches.due - steps.began)
-        allowed = min(until - steps.count - 1, int(seconds / steps.seconds))
+        allowed = min(until - steps.count - 1, int(seconds / usual))
         if fed and feed and feed.workers:  # the end of its epoch must be timed
             allowed = min(allowed, (self._loaders.length_of(feed) or 1 << 62) - feed.given)
         countable = fed or backwards == 1 or (leader and not backwards)
@@ -81,7 +86,7 @@ class Coast:
         else:
             self._span = Span(allowed, 0 if backwards else leader, None)
             self._span.passed = -backwards  # the first backward pass is that of the step which begins now
-            steps.coast(self, models=not backwards, backwards=True)
+            steps.coast(self, model=self._span.target, backwards=True)
         self._taps.observe(self._torch.nn.Module, "train", before=self._mode_set)
         self._deadline, self._unsettled = clock() + 2 * seconds, 0
         return True
@@ -110,14 +115,14 @@ class Coast:
 
         self._taps.replace(kind, "__next__", tap)
 
-    def counts_model(self, module: int) -> bool:
+    def counts_model(self) -> bool:
         span = self._span
-        if span and module == span.target:
-            if span.passed < span.allowed:
-                span.passed, span.last = span.passed + 1, clock()
-            else:
-                self.end()
-        return self._span is not None
+        if span is not None and span.passed < span.allowed:
+            span.passed += 1
+            span.last = clock()
+            return True
+        self.end()
+        return False
 
     def counts_backward(self) -> bool:
         span = self._span

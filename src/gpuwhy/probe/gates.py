@@ -15,7 +15,7 @@ from typing import Any, Callable
 
 # The compiler reads no further than `traced`, and so does not depend on the gate's state.
 _TEMPLATE = """
-if {name}_traced() or {name}.shut or not {name}.enter({arguments}):
+if {name}_traced() or {name}.shut or ({name}.only and {name}.only != id({first})) or not {name}.enter({arguments}):
     BODY
     return
 try:
@@ -33,14 +33,17 @@ def _nothing(*_: object) -> None:
 
 
 class Gate:
-    """`enter` takes the first argument, and any `*args` and `**kwargs`. If it returns true, `leave` follows."""
+    """`enter` takes the first argument, and any `*args` and `**kwargs`. If it returns true, `leave` follows.
 
-    __slots__ = ("_original", "enter", "failed", "leave", "shut")
+    With `only` set, calls whose first argument has another id pass straight through.
+    """
+
+    __slots__ = ("_original", "enter", "failed", "leave", "only", "shut")
 
     def __init__(
         self, enter: Callable[..., object], failed: Callable[[], None] = _nothing, leave: Callable[[], None] = _nothing
     ) -> None:
-        self.enter, self.failed, self.leave, self.shut = enter, failed, leave, False
+        self.enter, self.failed, self.leave, self.shut, self.only = enter, failed, leave, False, 0
         self._original: tuple[Any, CodeType, CodeType] | None = None
 
     def fit(self, function: Any, traced: Callable[[], bool]) -> None:
@@ -66,7 +69,8 @@ def _with_gate(original: CodeType, name: str) -> CodeType:
     documented = ast.get_docstring(function, clean=False) is not None
     body, signature = function.body[documented:], function.args
     given = (*signature.posonlyargs, *signature.args)[0], signature.vararg, signature.kwarg
-    gated = ast.parse(_TEMPLATE.format(name=name, arguments=", ".join(one.arg for one in given if one)))
+    arguments = [one.arg for one in given if one]
+    gated = ast.parse(_TEMPLATE.format(name=name, first=arguments[0], arguments=", ".join(arguments)))
     for node in ast.walk(gated):
         ast.copy_location(node, body[0])
     shut: Any

@@ -54,6 +54,10 @@ class Sampler:
         self.after_sample: Callable[[], None] = lambda: None
         self._awaited: tuple[Any, float] | None = None  # an event queued during a pause, and when
 
+    @property
+    def mostly_launching(self) -> bool:
+        return self.idle_in_model > self.sampled / 3
+
     def leads(self) -> bool:
         return self._ticker.running and not self._steps.threaded
 
@@ -134,7 +138,7 @@ class Sampler:
             if late > HELD_UP:
                 self._holder = site, idle_seconds / seconds
             if idle and phase in (OUTSIDE, FORWARD) and gpu.usable and steps.count >= FIRST_VOTE:
-                self.votes.take(key, late, steps.thread, steps.cpu_clock, gpu.device or 0)
+                self.votes.take(key, late, steps.thread, steps.cpu_clock, gpu.device or 0, phase == FORWARD)
         if now - self._flushed > FLUSH_EVERY:
             self._flush(idle, now)
         self._pauses.nudge()

@@ -47,7 +47,7 @@ class Captured:
 class Coaster(Protocol):
     """Counts steps more cheaply than `Steps` does. Each method says whether it goes on doing so."""
 
-    def counts_model(self, module: int) -> bool: ...
+    def counts_model(self) -> bool: ...
 
     def counts_backward(self) -> bool: ...
 
@@ -112,9 +112,10 @@ class Steps:
         patches.fit(autograd.backward, self._backward_gate)
         patches.fit(autograd.grad, Gate(self._graph_used))
 
-    def coast(self, coaster: Coaster | None, models: bool = False, backwards: bool = False) -> None:
-        """Tell the coaster of these calls, and heed no others."""
-        self.coaster, self._muted = coaster, bool(coaster and not models)
+    def coast(self, coaster: Coaster | None, model: int = 0, backwards: bool = False) -> None:
+        """Tell the coaster of the calls of the module with this id, or of backward passes, and heed no others."""
+        self.coaster, self._muted = coaster, bool(coaster and not model)
+        self._model_gate.only = model
         self._model_gate.shut = self._muted or bool(self.phase)
         self._backward_gate.shut = bool(coaster and not backwards)
 
@@ -162,7 +163,7 @@ class Steps:
     def _enter_model(self, module: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         try:
             coaster = self.coaster
-            if coaster and coaster.counts_model(id(module)):
+            if coaster and coaster.counts_model():
                 return False
             if self.phase or (
                 self.phases and get_ident() in self.phases

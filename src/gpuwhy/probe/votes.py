@@ -12,19 +12,33 @@ from .stacks import Key, Stacks, frame_of
 from .ticker import LATE
 
 SECOND_LOOK, SECOND_LOOKS = 0.0003, 10  # seconds after the first; times for each line
+SETTLED = 3  # more votes for launching than against
+SELDOM = (
+    3  # samples; a library's model has hundreds of lines, and those that are seen no more often are taken to launch
+)
 
 
 class Votes:
     def __init__(self, journal: Journal, stacks: Stacks, gpu: Gpu) -> None:
         self._journal, self._stacks, self._gpu = journal, stacks, gpu
-        self._looks: dict[tuple[int, int], int] = {}
+        self._seen: dict[tuple[int, int], int] = {}
+        self._score: dict[tuple[int, int], int] = {}
 
-    def take(self, key: Key, late: float, thread: int | None, cpu_clock: Callable[[], float], device: int) -> None:
+    def take(
+        self,
+        key: Key,
+        late: float,
+        thread: int | None,
+        cpu_clock: Callable[[], float],
+        device: int,
+        in_model: bool = False,
+    ) -> None:
         """Call from a sampling thread, just after `thread` was seen at `key`."""
-        if self._looks.get(key[0], 0) >= SECOND_LOOKS:
+        function, seen = self._stacks.function(key), self._seen.get(key[0], 0)
+        self._seen[key[0]] = seen + 1
+        first = SELDOM if in_model and function and function.installed else 0
+        if not first <= seen < first + SECOND_LOOKS or self._score.get(key[0], 0) >= SETTLED:
             return
-        self._looks[key[0]] = self._looks.get(key[0], 0) + 1
-        function = self._stacks.function(key)
         if function and function.module.startswith(("torch.nn", "torch.optim")):
             return
         before, began, cpu = self._gpu.allocations(device), clock(), cpu_clock()
@@ -36,6 +50,7 @@ class Votes:
             return  # the line ended meanwhile, which says nothing about it
         if after == before and sys.platform == "linux" and cpu_clock() - cpu < SECOND_LOOK / 2:
             return  # nor does a thread that had no core
+        self._score[key[0]] = self._score.get(key[0], 0) + (1 if after != before else -1)
         self._journal.add("vote", stack=self._stacks.number(key), launches=after != before)
 
 

@@ -123,7 +123,7 @@ class Watch:
             steps.began = stretches.current.start = clock()  # the probe's own work is no part of any step
             stretches.close(stretch)
         until = min(look.due, memory.due, self._limit, self._notes_due)
-        coasting = not steps.threaded and self._coast.begin(until)
+        coasting = not steps.threaded and self._coast.begin(until, self.sampler.mostly_launching)
         steps.call_at = until if coasting else min(until, self._coast.next_try())
         self.sampler.blind_until = clock()
         self.sampler.start()
