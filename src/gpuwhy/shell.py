@@ -1,13 +1,15 @@
-"""Commands in the syntax of the user's shell. Whatever goes in stays one inert word."""
+"""Commands in the syntax of the user's shell. Whatever goes in stays one inert word. A secret becomes a variable."""
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import shlex
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from gpuwhy.facts.machine import Machine, Shell
+from gpuwhy.probe.secrets import MARK, OWN_VALUE, Secrets, commands
 
 _PLAIN_ON_WINDOWS = re.compile(r"[\w+=:./\\-]+", re.ASCII)
 
@@ -33,8 +35,47 @@ def quote_here(word: str) -> str:
 
 
 def command(words: Sequence[str], shell: Shell) -> str:
-    line = " ".join(quote(word, shell) for word in words)
+    """For the user to run. It is never run by gpuwhy."""
+    line = " ".join(_spelled(words, shell))
     return f"& {line}" if shell == "powershell" and line.startswith("'") else line
+
+
+def _spelled(words: Sequence[str], shell: Shell) -> Iterator[str]:
+    secrets = Secrets(os.environ, words)
+    taken: set[str] = set()
+    options = ["", *(name for name, _ in commands.options_of(words))]
+    for word, option, masked in zip(words, options, commands.without_named(words)):
+        masked = secrets.in_text(masked)
+        yield _referring(word, masked, option, secrets, taken, shell) if MARK in masked else quote(word, shell)
+
+
+def _referring(word: str, masked: str, option: str, secrets: Secrets, taken: set[str], shell: Shell) -> str:
+    """The variable that holds the secret, where one does, and otherwise one for the user to set."""
+    for name, value in sorted(os.environ.items(), key=lambda item: -len(item[1])):
+        shown = value if value in word else secrets.in_text(value)  # a record may have hidden it already
+        before, found, after = word.partition(shown) if shown not in ("", MARK) else ("", "", "")
+        if found and name.isidentifier() and _is_covered(masked, before, after):
+            return _joined(before, name, after, shell, required=False)
+    stem = OWN_VALUE + (re.sub(r"[^A-Z\d]+", "_", option.upper()).strip("_") or "SECRET")
+    name = next(name for name in (stem + (f"_{n}" if n > 1 else "") for n in itertools.count(1)) if name not in taken)
+    taken.add(name)
+    before, _, after = masked.partition(MARK)
+    if MARK in after:  # an address with several is simplest to give whole
+        before, after = f"{option}=" * word.startswith(f"{option}="), ""
+    return _joined(before, name, after, shell)
+
+
+def _is_covered(masked: str, before: str, after: str) -> bool:
+    """Whether all that is hidden of a word lies between these two ends of it."""
+    return masked.startswith(before) and masked.endswith(after) and MARK not in before + after
+
+
+def _joined(before: str, name: str, after: str, shell: Shell, required: bool = True) -> str:
+    if shell == "powershell":
+        before, after = (re.sub('([`$"\u201c-\u201e])', r"`\1", part) for part in (before, after))
+        return f'"{before}${{env:{name}}}{after}"'
+    variable = f'"%{name}%"' if shell == "cmd" else f'"${{{name}:?}}"' if required else f'"${name}"'
+    return (before and quote(before, shell)) + variable + (after and quote(after, shell))
 
 
 def set_variable(name: str, value: str, shell: Shell) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import Collection, Iterable, Iterator, Mapping
+from typing import Collection, Iterable, Iterator, Mapping, Sequence
 
 from gpuwhy.facts.watched import Program
 from gpuwhy.location import file_name
+from gpuwhy.probe.secrets.commands import only_harmless
 
 REMEMBERED = 512  # answers, since the live view asks the same at each refresh
 _LAUNCHERS = re.compile(r"torchrun|torch\.distributed\.(run|launch)|accelerate(-launch|\.commands\.\w+)?|deepspeed.*")
@@ -23,7 +24,7 @@ def base_name(path: str) -> str:
 @functools.lru_cache(maxsize=REMEMBERED)
 def name_of(program: Program) -> str:
     """Its script, its module or its program."""
-    word = (program.words or ("process",))[_name_at(program)]
+    word = (_words(program) or ("process",))[_name_at(program)]
     return "a notebook" if word == "ipykernel_launcher" else base_name(word)
 
 
@@ -43,9 +44,15 @@ def _arguments(program: Program) -> list[str]:
 
 @functools.lru_cache(maxsize=REMEMBERED)
 def command_of(program: Program) -> str:
-    """Without the folders of its program and script, which would fill the line."""
-    words = [base_name(word) if n == 0 or word.endswith(".py") else word for n, word in enumerate(program.words)]
-    return " ".join(" ".join(words).split())
+    """Without the folders of its program and script, which would fill the line, or values that may be secret."""
+    words = [base_name(word) if n == 0 or word.endswith(".py") else word for n, word in enumerate(_words(program))]
+    return " ".join(" ".join(only_harmless(words)).split())
+
+
+def _words(program: Program) -> Sequence[str]:
+    """A process that sets its own title has all of it in one word."""
+    titled = len(program.words) == 1 and re.search(r" -|=", program.words[0])
+    return program.words[0].split() if titled else program.words
 
 
 class Families:

@@ -9,6 +9,7 @@ from typing import Iterable
 
 from gpuwhy.location import Location
 from gpuwhy.probe.names import QUOTED
+from gpuwhy.probe.secrets import could_be
 from gpuwhy.report import Source
 
 LARGEST_FILE = 2 << 20
@@ -27,7 +28,7 @@ def source_of(file: str, seen: Iterable[Location], started: float) -> Source:
             lines = {number: line.rstrip("\n") for number, line in enumerate(stream, 1)}
     except (OSError, SyntaxError, ValueError):
         return Source(file, quoted, "unreadable")
-    in_place = all(lines.get(number, "").strip()[:QUOTED] == code for number, code in quoted.items())
+    in_place = all(could_be(code, lines.get(number, "").strip()[:QUOTED]) for number, code in quoted.items())
     if not in_place or max(status.st_mtime, status.st_ctime) > started:
         return Source(file, quoted, "changed")
     return Source(file, lines)

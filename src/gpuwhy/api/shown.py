@@ -9,6 +9,7 @@ from typing import TextIO
 
 from gpuwhy import render
 from gpuwhy.collect import notebook
+from gpuwhy.render import gate
 from gpuwhy.report import Report
 
 
@@ -17,6 +18,7 @@ class Shown(Report):
 
     @classmethod
     def of(cls, report: Report) -> Shown:
+        report = gate.passed(report)
         return cls(**{field.name: getattr(report, field.name) for field in fields(report)})
 
     def show(self, stream: TextIO) -> None:

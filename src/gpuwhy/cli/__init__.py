@@ -7,7 +7,7 @@ import errno
 import importlib
 import os
 import sys
-from typing import Sequence
+from typing import NoReturn, Sequence
 
 from gpuwhy.cli import output
 from gpuwhy.errors import GpuwhyError
@@ -35,9 +35,17 @@ CANNOT_WORK = 2  # a full disk, or no home folder
 INTERRUPTED = 130
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It quotes the arguments that it did not understand."""
+        from gpuwhy.probe.secrets import Secrets
+
+        super().error(Secrets.here().in_text(message))
+
+
 def build_parser() -> argparse.ArgumentParser:
     modules = {name: importlib.import_module(f"{__name__}.{name}") for name in COMMANDS}
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="gpuwhy",
         description="Is PyTorch using the GPU? If not, why not; if it is slow, which line is to blame.",
         epilog=_examples([module.EXAMPLES[0] for module in modules.values()]),
@@ -68,6 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         words.insert(0, DEFAULT_COMMAND)
     options = build_parser().parse_args(words)
     try:
+        output.check_destination(options)
         return int(options.main(options))
     except GpuwhyError as error:
         output.say(str(error))

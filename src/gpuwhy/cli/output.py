@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
-from typing import TYPE_CHECKING, Iterable, TextIO
+from typing import TYPE_CHECKING, Callable, Iterable, TextIO
 
 from gpuwhy import render
+from gpuwhy.cli import destination
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.render.streams import say as say
+from gpuwhy.version import __version__
 
 if TYPE_CHECKING:
     from gpuwhy.report import Report
@@ -17,7 +20,9 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=render.FORMATS, default="text", help="the report's form (default: text)")
-    parser.add_argument("-o", "--output", metavar="FILE", help="write the report to FILE")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="write the report to FILE, which is new or an earlier report"
+    )
 
 
 def refuse_to_overwrite(inputs: Iterable[str], options: argparse.Namespace) -> None:
@@ -26,23 +31,53 @@ def refuse_to_overwrite(inputs: Iterable[str], options: argparse.Namespace) -> N
             raise GpuwhyError(f"the report would overwrite {name}, which it is about. Give -o another file.")
 
 
+def check_destination(options: argparse.Namespace) -> None:
+    if getattr(options, "output", None) not in (None, "-"):
+        destination.check(options.output)
+
+
 def emit(report: Report, options: argparse.Namespace, stream: TextIO | None = None) -> int:
     """Write the report where the options say, and return the exit code that it calls for."""
-    stream = stream or sys.stdout
-    if options.output in (None, "-"):
-        render.write(report, sys.stdout if options.output else stream, options.format)
-    else:
-        try:
-            with open(options.output, "w", encoding="utf-8") as file:
-                render.write(report, file, options.format)
-        except OSError as error:
-            render.write(report, stream, options.format)
-            raise GpuwhyError(f"cannot write {options.output}: {error.strerror}. The report is above.") from error
-        hint_at_format(options)
+    deliver(lambda file: render.write(report, file, options.format), options, stream)
     return int(report.has_error)
 
 
-def hint_at_format(options: argparse.Namespace) -> None:
+def deliver(
+    write: Callable[[TextIO], None],
+    options: argparse.Namespace,
+    stream: TextIO | None = None,
+    newline: str = os.linesep,
+) -> None:
+    """What cannot go to its file goes to `stream`, and is not lost."""
+    stream, path = stream or sys.stdout, options.output
+    direct = stream if path is None else sys.stdout if path == "-" else destination.own_stream(path)
+    if direct:
+        write(direct)
+        direct.flush()
+        return
+    try:
+        place = _to_file(write, path, options.format, newline)
+    except OSError as error:
+        write(stream)
+        raise GpuwhyError(f"cannot write {path}: {error.strerror}. The report is above.") from error
+    if place != path:
+        raise GpuwhyError(f"something else has written {path} meanwhile, and it is kept. The report is in {place}.")
+    _hint_at_format(options)
+
+
+def _to_file(write: Callable[[TextIO], None], path: str, format: str, newline: str) -> str:
+    from gpuwhy.render.recognition import sealed
+
+    if destination.is_stream(path):
+        with open(path, "a", encoding="utf-8") as file:
+            write(file)
+        return path
+    write(buffer := io.StringIO())
+    text = sealed(buffer.getvalue(), __version__) if format == "text" else buffer.getvalue()
+    return destination.store(path, text.replace("\n", newline).encode())
+
+
+def _hint_at_format(options: argparse.Namespace) -> None:
     """A file's name does not choose the format, though it is easy to expect that."""
     if options.format == "text" and options.output.lower().endswith((".html", ".htm")):
         say(f"{options.output} holds plain text. For a page, add --format html.")

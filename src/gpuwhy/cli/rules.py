@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from typing import TYPE_CHECKING
 
 from gpuwhy.cli import output
@@ -24,16 +23,7 @@ def main(options: argparse.Namespace) -> int:
 
     groups = _chosen(options.id)
     write = getattr(catalogue, f"write_{options.format}")
-    if options.output in (None, "-"):
-        write(groups, sys.stdout)
-        sys.stdout.flush()
-        return 0
-    try:
-        with open(options.output, "w", encoding="utf-8", newline="\n") as file:
-            write(groups, file)
-    except OSError as error:
-        raise GpuwhyError(f"cannot write {options.output}: {error.strerror}") from error
-    output.hint_at_format(options)
+    output.deliver(lambda stream: write(groups, stream), options, newline="\n")
     return 0
 
 

@@ -13,6 +13,7 @@ from gpuwhy.parse import reports, sift, source
 from gpuwhy.parse.clean import clean
 from gpuwhy.parse.facts import facts_of
 from gpuwhy.parse.paste import Paste
+from gpuwhy.probe.secrets import Secrets
 from gpuwhy.report import Finding, Report, Series
 from gpuwhy.rules import RULES, judge
 
@@ -41,7 +42,10 @@ def explain(text: str) -> Report:
 
 def explain_blocks(blocks: Iterator[str]) -> Report:
     text, whole = sift.excerpt(blocks)
-    earlier, paste = reports.split(Paste(clean(reports.without_advice(source.repaired(text), RULES))), RULES)
+    cleaned = clean(reports.without_advice(source.repaired(text), RULES))
+    earlier, paste = reports.split(
+        Paste(Secrets({}).in_text(cleaned)), RULES
+    )  # a quote may part a secret from its name
     facts = facts_of(paste, text)
     findings, failures = judge(facts)
     if not _problems(findings):

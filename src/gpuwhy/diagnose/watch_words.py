@@ -112,7 +112,7 @@ def _why_unmatched(survey: Survey, machine: Machine) -> str:
     if survey.refused or survey.unmatched[-1] is None:
         reason = "NVML does not list them here"
     if machine.container:
-        return f"{reason}. Run gpuwhy watch on the host, or use docker run --pid=host."
+        return f"{reason}. Run gpuwhy watch on the host, or restart the job under `gpuwhy run`."
     return f"{reason}. `gpuwhy run` tells from inside the job."
 
 
@@ -148,5 +148,4 @@ def _permit(job: Watched, machine: Machine) -> str:
         )
     if site.ENABLE_USER_SITE and __file__.startswith(site.getusersitepackages()):  # root's is another
         again = ["env", f"PYTHONUSERBASE={site.getuserbase()}", *again]
-    for_all = " Or lift the ban for all users until the next boot: `sudo sysctl kernel.yama.ptrace_scope=0`."
-    return f"Run it as root: `sudo {shell.command(again, 'posix')}`.{for_all * bool(scope)} {otherwise}"
+    return f"Run it as root: `sudo {shell.command(again, 'posix')}`. {otherwise}"

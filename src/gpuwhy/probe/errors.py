@@ -10,11 +10,13 @@ from typing import Any, Callable
 
 from .environment import trail
 from .journal import Journal
+from .secrets import MARK, Secrets, arguments, environment
+from .secrets.commands import LEFT_OUT, options_of
+from .secrets.words import YES, hides, secrecy_in_shell
 from .stacks import Stacks
 from .strays import Strays
 
 MOST_ERRORS = 20
-_SECRET_NAME = re.compile("key|token|secret|pass|auth|credential", re.IGNORECASE)
 _MIXED = re.compile(r"same device|should be the same|device type|is on cpu|but got .*cpu", re.IGNORECASE)
 
 
@@ -58,7 +60,7 @@ class Errors:
         self._journal.add(
             "error",
             kind=type(error).__name__,
-            text=without_secrets(_text(error)),
+            text=_text(error),
             stack=self._stacks.of_trail(frames),
             steps=steps,
             fatal=fatal,
@@ -82,18 +84,19 @@ def _text(error: BaseException) -> str:
     while link and len(chain) < 3:
         chain.append(link)
         link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
-    texts = [f"{type(link).__name__}: {link}" for link in reversed(chain)]
-    return "\n".join(text if len(text) < 4000 else f"{text[:1500]}\n...\n{text[-2500:]}" for text in texts)
+    texts = [without_secrets(_ends(f"{type(link).__name__}: {link}", 20_000, 20_000)) for link in reversed(chain)]
+    return "\n".join(_ends(text, 1500, 2500) for text in texts)  # only now, since half of a secret may not show as one
+
+
+def _ends(text: str, first: int, last: int) -> str:
+    return text if len(text) < first + last else f"{text[:first]}\n...\n{text[-last:]}"
 
 
 def without_secrets(text: str) -> str:
-    """A message may quote the command line or the environment. Whatever could be a secret there is taken out."""
-    words = [(before, word) for before, word in zip(["", *sys.argv], sys.argv)][1:]
-    words = [
-        (word.partition("=")[0], word.partition("=")[2]) if "=" in word else (before, word) for before, word in words
-    ]
-    for name, value in sorted([*words, *os.environ.items()], key=lambda pair: -len(pair[1])):
-        telling = _SECRET_NAME.search(name) and not (value.isdigit() and "tokens" in name.lower())
-        if len(value) >= (4 if telling else 12) and value in text and not os.path.exists(value):
-            text = text.replace(value, "...")
-    return re.sub(r"(?<=://)[^/\s@]+@", "...@", text)
+    """A message may quote the command line or the environment, of which a record keeps no long value but a path."""
+    text = Secrets.here().in_text(text)
+    for name, value in sorted([*options_of(arguments()), *environment().items()], key=lambda pair: -len(pair[1])):
+        named = len(value) >= 4 and secrecy_in_shell(name) == YES and hides(YES, value)
+        if (named or len(value) >= 12) and value in text and not os.path.exists(value):
+            text = text.replace(value, MARK if named else LEFT_OUT)
+    return text

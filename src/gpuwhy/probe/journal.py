@@ -16,6 +16,7 @@ from typing import Any, Callable
 
 from .hiding import pass_on
 from .private import Lacking
+from .secrets import Secrets
 
 MOST_BYTES = 18 << 20
 MOST_FAULTS = 20
@@ -35,7 +36,16 @@ def append(path: str, data: bytes) -> None:
 
 
 def encode(event: dict[str, Any]) -> bytes:
-    return json.dumps(event, separators=(",", ":"), default=str).encode() + b"\n"
+    """All that goes into a record comes through here, so no secret is on the disk even for a moment."""
+    secrets = _secrets(len(os.environ))
+    text = json.dumps(secrets.in_data(event), separators=(",", ":"), default=lambda value: secrets.in_text(str(value)))
+    return text.encode() + b"\n"
+
+
+@functools.lru_cache(maxsize=1)
+def _secrets(variables: int) -> Secrets:
+    """The environment is read again when the job has added to it, as `load_dotenv` does."""
+    return Secrets.here()
 
 
 class Journal:

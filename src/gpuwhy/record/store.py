@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import json
 import os
 import re
-import shutil
+import stat
 import tempfile
 import time
 from pathlib import Path
 from typing import Any, Mapping
 
 from gpuwhy.errors import GpuwhyError
+from gpuwhy.probe import names
 from gpuwhy.state import state_folder
 
 MANIFEST = "run.json"
+SUPERVISOR_FILE = "supervisor.jsonl"
 KEPT = 100  # records in the state folder; those elsewhere are never removed
 KEPT_DAYS = 7  # younger ones stay however many there are, since their jobs may still be running
 _STAMP = "%Y%m%d-%H%M%S"
 _STAMPED = re.compile(r"\d{8}-\d{6}")
+_OWN_FILES = (
+    *(MANIFEST, SUPERVISOR_FILE, "process-*-*-*.jsonl", "workers-*.jsonl", "*.json.*.part"),
+    *(names.WATCH_FILE, names.PLAN_FILE, names.PAUSE_FILE.format("*"), names.PAUSE_FILE.format("*") + ".new"),
+    *(names.PYTHON_MARK, names.LEAK_MARK, names.ENDED_MARK, f"*{names.STOP_MARK}", f"{names.APPLIED_MARK}*"),
+    *(names.GROUP_MARK.format("*"), names.TASK_MARK.format("*", "*")),
+)
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, RecursionError, OverflowError)  # pruned now, or damaged
 
 
@@ -103,17 +112,38 @@ def _locate(given: str) -> Path:
 
 def prune() -> None:
     with contextlib.suppress(OSError):
-        for folder in sorted(path.parent for path in home().glob(f"*/{MANIFEST}") if not _is_renamed(path))[:-KEPT]:
-            if time.time() - max(file.stat().st_mtime for file in folder.iterdir()) > KEPT_DAYS * 86400:
-                shutil.rmtree(folder, ignore_errors=True)
+        for folder in sorted(path.parent for path in home().glob(f"*/{MANIFEST}") if _is_as_made(path))[:-KEPT]:
+            with contextlib.suppress(OSError):  # another gpuwhy may be removing it
+                _remove_if_old(folder)
 
 
-def _is_renamed(manifest: Path) -> bool:
-    """A record that the user has given a name is one that they want."""
-    try:
-        return bool(json.loads(manifest.read_bytes())["name"] != manifest.parent.name)
-    except _UNREADABLE:
-        return not _STAMPED.match(manifest.parent.name)
+def _is_as_made(manifest: Path) -> bool:
+    """A record that the user has named, or linked to from here, is one that they want."""
+    with contextlib.suppress(*_UNREADABLE):
+        fields = json.loads(manifest.read_bytes())
+        return "gpuwhy" in fields and fields["name"] == manifest.parent.name and not _is_link(manifest.parent)
+    return False
+
+
+def _is_link(folder: Path) -> bool:
+    """Windows' junctions too."""
+    return folder.resolve() != folder.parent.resolve() / folder.name
+
+
+def _remove_if_old(folder: Path) -> None:
+    """One that holds anything of someone else's stays whole. The manifest goes last, so that a rest is found again."""
+    files = {file: file.lstat() for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST)}
+    if all(
+        _is_ours(file.name, status) and time.time() - status.st_mtime > KEPT_DAYS * 86400
+        for file, status in files.items()
+    ):
+        for file in files:
+            file.unlink()
+        folder.rmdir()
+
+
+def _is_ours(name: str, status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) and any(fnmatch.fnmatchcase(name, pattern) for pattern in _OWN_FILES)
 
 
 def records_in(root: Path, deep: bool = True) -> list[Path]:

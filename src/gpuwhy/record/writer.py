@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -16,11 +15,12 @@ from typing import Any, Mapping, Sequence
 from gpuwhy import frameworks
 from gpuwhy.probe import names
 from gpuwhy.probe.environment import task_mark
-from gpuwhy.probe.journal import HOST
+from gpuwhy.probe.journal import HOST, encode
+from gpuwhy.probe.secrets import Secrets
 from gpuwhy.record import store
 from gpuwhy.version import __version__
 
-SUPERVISOR_FILE = "supervisor.jsonl"
+SUPERVISOR_FILE = store.SUPERVISOR_FILE
 
 
 class Writer:
@@ -37,7 +37,6 @@ class Writer:
         manifest = {
             "format": names.FORMAT,
             "gpuwhy": __version__,
-            "name": folder.name,
             "started": time.time(),
             "command": outlined,
             "repeatable": None if "..." in outlined else [_as_typed(command[0]), *command[1:]],
@@ -45,15 +44,15 @@ class Writer:
             # Enough to tell that two runs' arguments differ, and too short to give one away.
             "arguments": zlib.crc32(ascii(list(command[1:])).encode()) & 0xFFFF,
         }
-        store.write_json(folder / store.MANIFEST, manifest)
+        store.write_json(folder / store.MANIFEST, {**Secrets.here().in_data(manifest), "name": folder.name})
         return cls(folder)
 
     def add(self, event: str, **fields: Any) -> None:
         path, size = self.folder / SUPERVISOR_FILE, None
         try:
-            with open(path, "a", encoding="ascii") as file:
+            with open(path, "ab") as file:
                 size = file.tell()
-                file.write(json.dumps({"event": event, **fields}, separators=(",", ":")) + "\n")
+                file.write(encode({"event": event, **fields}))
         except OSError as error:
             self.failure = error.strerror
             if size is not None:  # a part of a line would spoil the next one too

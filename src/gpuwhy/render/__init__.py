@@ -13,5 +13,7 @@ FORMATS = ("text", "json", "markdown", "html")
 
 
 def write(report: Report, stream: TextIO, format: str = "text") -> None:
-    importlib.import_module(f"{__name__}.{format}").write(report, stream)
+    from gpuwhy.render import gate
+
+    importlib.import_module(f"{__name__}.{format}").write(gate.passed(report), stream)
     stream.flush()

@@ -20,7 +20,7 @@ rules by `gpuwhy rules --format markdown -o docs/findings.md`."""
 
 
 def write_text(groups: Groups, stream: TextIO) -> None:
-    page, rules = Page(stream), _all(groups)
+    page, rules = Page(stream, filtered=True), _all(groups)
     if len(rules) == 1:
         page.prose(f"{rules[0].id}: {rules[0].title}", style="bold")
         page.line()

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from gpuwhy.location import file_name
-from gpuwhy.render.secrets import Secrets
 from gpuwhy.report import LineShare, Picture, Report, Source
 
 CONTEXT = 3  # lines on each side
@@ -38,11 +37,7 @@ class Listing:
         return file_name(self.file) if self.file else "No line of yours"
 
 
-def text_of(source: Source) -> str:
-    return "\n".join(source.lines.values())
-
-
-def listings(report: Report, picture: Picture | None, secrets: Secrets) -> list[Listing]:
+def listings(report: Report, picture: Picture | None) -> list[Listing]:
     """The file that costs most comes first."""
     lines = picture.lines if picture else report.lines
     sources = {source.file: source for source in picture.sources} if picture else {}
@@ -50,13 +45,13 @@ def listings(report: Report, picture: Picture | None, secrets: Secrets) -> list[
     for file in dict.fromkeys(place.file for place in placed):
         quoted = {place.line or 0: place.code or "" for place in placed if place.file == file}
         sources.setdefault(file, Source(file, quoted, "no-file"))
-    found = [Listing(file, tuple(_rows(one, lines, report, secrets)), one.trouble) for file, one in sources.items()]
+    found = [Listing(file, tuple(_rows(one, lines, report)), one.trouble) for file, one in sources.items()]
     unplaced = tuple(line for line in lines if not (line.location and line.location.line))
     found += [Listing(None, (Row(None, "", unplaced),))] if unplaced else []
     return sorted((one for one in found if one.rows), key=lambda one: -sum(row.share for row in one.rows))
 
 
-def _rows(source: Source, lines: Sequence[LineShare], report: Report, secrets: Secrets) -> Iterator[Row]:
+def _rows(source: Source, lines: Sequence[LineShare], report: Report) -> Iterator[Row]:
     shares, findings = collections.defaultdict(list), collections.defaultdict(list)
     for line in lines:
         if line.location and line.location.file == source.file and line.location.line:
@@ -68,16 +63,9 @@ def _rows(source: Source, lines: Sequence[LineShare], report: Report, secrets: S
     marked = {*shares, *findings}
     near = {number + offset for number in marked for offset in range(-reach, reach + 1)}
     near |= {number + 1 for number in near if number + 2 in near and reach}  # a gap would be as tall as that line
-    code = _without_secrets(source, secrets)
+    code = source.lines
     shown = sorted(number for number in near if number in code or number in marked)
     for before, number in zip([None, *shown], shown):
         text = code.get(number, "")
         text = text if len(text) <= LONGEST_LINE else text[:LONGEST_LINE] + "..."
         yield Row(number, text, tuple(shares[number]), tuple(findings[number]), before not in (None, number - 1))
-
-
-def _without_secrets(source: Source, secrets: Secrets) -> dict[int, str]:
-    """A whole file is read as one, since a statement or a string may begin above the excerpt."""
-    if source.trouble:
-        return {number: secrets.in_code(line, source.file) for number, line in source.lines.items()}
-    return dict(zip(source.lines, secrets.in_code(text_of(source), source.file).split("\n")))

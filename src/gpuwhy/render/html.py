@@ -7,14 +7,14 @@ import functools
 import hashlib
 import os
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Iterator, Sequence, TextIO
 
 import jinja2
 from markupsafe import Markup, escape
 
 from gpuwhy import units
-from gpuwhy.render import charts, excerpts, plain
-from gpuwhy.render.secrets import Secrets
+from gpuwhy.render import charts, excerpts, gate, plain
 from gpuwhy.version import __version__
 
 if TYPE_CHECKING:
@@ -40,12 +40,12 @@ def page(template: str, **values: Any) -> str:
 
 def _view(report: Report) -> dict[str, Any]:
     picture, unknown = _picture(report)
-    secrets = Secrets(os.environ, report, map(excerpts.text_of, picture.sources if picture else ()))
-    listings = excerpts.listings(report, picture, secrets)
+    report = replace(report, unknown=(*report.unknown, *unknown))
+    report, picture = gate.passed(report, picture), picture and gate.passed_picture(report, picture)
+    listings = excerpts.listings(report, picture)
     return {
         "report": report,
-        "secrets": secrets,
-        "unknown": (*report.unknown, *unknown),
+        "unknown": report.unknown,
         "command": picture and " ".join(picture.command),
         "when": picture and units.moment(picture.started),
         "figures": charts.figures(report.metrics),
@@ -67,7 +67,7 @@ def _picture(report: Report) -> tuple[Picture | None, Sequence[str]]:
 
 
 def _render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render({"secrets": Secrets({}), **values})
+    return _templates().get_template(template).render(values)
 
 
 @functools.lru_cache(maxsize=None)
@@ -80,22 +80,18 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(prose=_prose, code=_code, patch=_patch, shown_as_is=_as_is, percent=_percent)
+    templates.filters.update(prose=_prose, patch=_patch, percent=_percent)
     templates.globals.update(version=__version__, plain=plain, charts=charts, units=units)
     return templates
 
 
-@jinja2.pass_context
-def _shown(context: jinja2.runtime.Context, value: object) -> object:
-    """Every value that a template prints comes through here, so that none can be forgotten."""
-    if isinstance(value, (Markup, int, float)):
-        return value
-    return plain.verbatim(context["secrets"].in_text(str(value)))
+def _shown(value: object) -> object:
+    """Every value that a template prints comes through here, so that none holds a control character."""
+    return value if isinstance(value, (Markup, int, float)) else plain.verbatim(str(value))
 
 
-@jinja2.pass_context
-def _prose(context: jinja2.runtime.Context, text: str) -> Markup:
-    escaped = str(escape(_shown(context, text)))
+def _prose(text: str) -> Markup:
+    escaped = str(escape(_shown(text)))
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped).replace("\n", "<br>"))
 
 
@@ -103,18 +99,7 @@ def _percent(share: float) -> str:
     return "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
-def _as_is(code: str) -> Markup:
-    """For code whose secrets are hidden already."""
-    return escape(plain.verbatim(code))
-
-
-@jinja2.pass_context
-def _code(context: jinja2.runtime.Context, code: str, file: str = "") -> Markup:
-    return _as_is(context["secrets"].in_code(code, file))
-
-
-@jinja2.pass_context
-def _patch(context: jinja2.runtime.Context, patch: str) -> Iterator[tuple[str, Markup]]:
+def _patch(patch: str) -> Iterator[tuple[str, Markup]]:
     """Each row with its sign. A carriage return survives only as a reference, and the patch needs it to apply."""
-    for row, end in re.findall(r"([^\n]*?)(\r?\n|(?<=[^\n])\Z)", context["secrets"].in_patch(patch)):
-        yield row[:1], _as_is(row) + Markup(end.replace("\r", "&#13;"))
+    for row, end in re.findall(r"([^\n]*?)(\r?\n|(?<=[^\n])\Z)", patch):
+        yield row[:1], escape(plain.verbatim(row)) + Markup(end.replace("\r", "&#13;"))

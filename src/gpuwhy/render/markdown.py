@@ -9,10 +9,9 @@ import socket
 from contextlib import suppress
 from typing import Iterable, Iterator, TextIO
 
-from gpuwhy.location import Location, file_name
+from gpuwhy.location import file_name
 from gpuwhy.render import plain
 from gpuwhy.render.redact import Redactor
-from gpuwhy.render.secrets import MARK, Secrets
 from gpuwhy.report import Finding, Report
 from gpuwhy.version import __version__
 
@@ -26,16 +25,12 @@ class Scrub:
     def __init__(self, report: Report) -> None:
         hosts = [socket.gethostname(), *(rank["host"] for rank in report.ranks if rank.get("host"))]
         self._redact = Redactor(set(_strings(report.to_dict())), _this_user(), hosts, os.path.expanduser("~"))
-        self._secrets = Secrets(os.environ, report)
 
     def __call__(self, text: str) -> str:
-        return self._impersonal(self._secrets.in_text(plain.printable(text)))
+        return self._impersonal(plain.printable(text))
 
-    def code(self, code: str, place: Location | None) -> str:
-        return self._impersonal(plain.verbatim(self._secrets.in_code(code, place.file if place else "")))
-
-    def patch(self, patch: str) -> list[str]:
-        return [self._impersonal(plain.verbatim(row)) for row in plain.rows(self._secrets.in_patch(patch))]
+    def code(self, code: str) -> str:
+        return self._impersonal(plain.verbatim(code))
 
     def _impersonal(self, text: str) -> str:
         return _unlike_a_title(self._redact(text))
@@ -49,9 +44,7 @@ def write(report: Report, stream: TextIO) -> None:
     for number, finding in enumerate(report.findings, 1):
         blocks += _finding(number, finding, scrub)
     if report.patch:
-        blocks.append(f"Fix: apply this patch.\n{_fenced(scrub.patch(report.patch), 'diff')}")
-    if any(MARK in block for block in blocks if block.startswith("Fix")):
-        blocks.append("Note: " + _prose(f"What looked like a secret is shown as {MARK}. Put your own value back."))
+        blocks.append(f"Fix: apply this patch.\n{_fenced(map(scrub.code, plain.rows(report.patch)), 'diff')}")
     blocks += [f"Not known: {_prose(scrub(text))}" for text in report.unknown]
     blocks += [f"Note: {_prose(scrub(text))}" for text in report.notes]
     blocks.append(f"End of gpuwhy report (version {__version__})")
@@ -86,7 +79,7 @@ def _figures(report: Report) -> Iterator[str]:
 def _lines(report: Report, scrub: Scrub) -> Iterator[str]:
     for row in report.lines[:MAX_LINES]:
         place = scrub(str(row.location or plain.NO_LINE))
-        doing = scrub.code(plain.doing(row, report.lines), row.location)
+        doing = scrub.code(plain.doing(row, report.lines))
         yield f"{plain.line_head(row)}  {place}  {doing}".rstrip()
 
 
@@ -97,15 +90,10 @@ def _finding(number: int, finding: Finding, scrub: Scrub) -> Iterator[str]:
     place = finding.location
     if place and place.line is not None:
         name = _prose(scrub(file_name(place.file)))
-        yield f"At line: {place.line} of {name}" + (
-            f"\n{_fenced([scrub.code(place.code, place)])}" if place.code else ""
-        )
+        yield f"At line: {place.line} of {name}" + (f"\n{_fenced([scrub.code(place.code)])}" if place.code else "")
     fix = finding.fix
     if fix:
-        edits = [
-            scrub(f"# {edit.location}\n") * bool(edit.location) + scrub.code(edit.code, edit.location)
-            for edit in fix.edits
-        ]
+        edits = [scrub(f"# {edit.location}\n") * bool(edit.location) + scrub.code(edit.code) for edit in fix.edits]
         code = [*edits, *map(scrub, fix.commands)]
         label = "Fix" if finding.is_problem else "Note"
         yield f"{label}: {_prose(scrub(fix.text))}" + (f"\n{_fenced(code)}" if code else "")

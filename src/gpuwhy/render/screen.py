@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.segment import SegmentLines
 
+from gpuwhy.render import gate
 from gpuwhy.render.live import Layout
 from gpuwhy.report import Report
 
@@ -48,7 +49,7 @@ class Screen:
         console.size = self._size  # COLUMNS would hold on to the size that the terminal once had
         # A legacy console scrolls when its last row or column is written to.
         width, height = (max(1, length - legacy) for length in self._size)
-        layout = Layout(report, width, console.encoding, console.encoding.startswith("utf") and not legacy)
+        layout = Layout(gate.passed(report), width, console.encoding, console.encoding.startswith("utf") and not legacy)
         self._live.update(SegmentLines(layout.rows(height), new_lines=True), refresh=True)
 
     def wait(self, seconds: float) -> bool:

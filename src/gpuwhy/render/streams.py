@@ -10,8 +10,10 @@ from typing import TextIO
 
 def say(text: str) -> None:
     """A line of gpuwhy's own on standard error. If that is closed, `print` would write into the job's output."""
+    from gpuwhy.probe.secrets import Secrets
     from gpuwhy.render.plain import printable
 
+    text = Secrets.here().in_text(text)
     if sys.stderr:
         with contextlib.suppress(OSError, ValueError):
             print(printable(f"gpuwhy: {text}", getattr(sys.stderr, "encoding", None)), file=sys.stderr, flush=True)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 import textwrap
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Callable, TextIO
 
+from gpuwhy.probe.secrets import Secrets
 from gpuwhy.prose import clipped
 from gpuwhy.render import plain
 from gpuwhy.report import Finding, Report
@@ -27,7 +28,9 @@ _GLUE = "\0"
 class Page:
     """Prints text as text: never as markup, and never as a terminal's control codes."""
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, filtered: bool = False) -> None:
+        """Secrets are taken out of all that is not `filtered` already."""
+        self._shown: Callable[[str], str] = str if filtered else Secrets.here().in_text
         self._stream, self._encoding = stream, getattr(stream, "encoding", None)
         self._console: Console | None = None
         self.width = MAX_WIDTH
@@ -47,7 +50,7 @@ class Page:
 
     def line(self, *parts: str | tuple[str, str]) -> None:
         styled = [(part, "") if isinstance(part, str) else part for part in parts]
-        styled = [(plain.printable(content, self._encoding), style) for content, style in styled]
+        styled = [(plain.printable(self._shown(content), self._encoding), style) for content, style in styled]
         if self._console:
             from rich.text import Text
 
@@ -57,7 +60,7 @@ class Page:
 
     def code(self, row: str, style: str = "") -> None:
         """A line to be copied, with its tabs, which rich would turn into spaces."""
-        row = plain.verbatim(row, self._encoding)
+        row = plain.verbatim(self._shown(row), self._encoding)
         if self._console:
             from rich.segment import Segment, Segments
 
@@ -67,7 +70,7 @@ class Page:
 
     def prose(self, text: str, lead: str = "", style: str = "", lead_style: str = "") -> None:
         """What stands between backticks is kept on one line, since it may be a command."""
-        glued = re.sub(r"`[^`\n]+`", lambda span: span[0].replace(" ", _GLUE), plain.printable(text))
+        glued = re.sub(r"`[^`\n]+`", lambda span: span[0].replace(" ", _GLUE), plain.printable(self._shown(text)))
         for paragraph in glued.split("\n"):
             rows = textwrap.wrap(paragraph, self.width - len(lead), break_long_words=False, break_on_hyphens=False)
             for row in rows or [""]:
@@ -76,7 +79,7 @@ class Page:
 
 
 def write(report: Report, stream: TextIO) -> None:
-    page = Page(stream)
+    page = Page(stream, filtered=True)
     page.prose(report.verdict, style="bold")
     _figures(page, report)
     _lines(page, report)

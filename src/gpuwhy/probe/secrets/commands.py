@@ -1,0 +1,55 @@
+"""Command lines, as lists of words."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator, Sequence
+
+from .lexicon import DESCRIBING
+from .words import MARK, hides, parts_of, secrecy_in_shell
+
+LEFT_OUT = "..."
+
+_OPTION = re.compile(r"--[A-Za-z][\w.-]{0,60}|-[A-Za-z]|-[a-z_]{2,20}(?==)|--?")
+_NAME = re.compile(r"[+~]{0,2}[A-Za-z_][\w.-]{0,100}")
+_NUMBER = r"-?(?:\d{1,5}|\d{0,5}\.\d{1,10})(?:e-?\d{1,2})?"
+_HARMLESS = re.compile(
+    rf"{_NUMBER}(?:,{_NUMBER})*|(?i:true|false|none)|cpu|cuda(?::\d)?|launch|run|serve|train|test|eval|fit|predict"
+    r"|(?:[~.]{0,2}/|[A-Za-z]:\\)[\w./\\-]*|[\w./\\-]+\.(?:py|sh|ipynb|ya?ml|jsonl?|toml|cfg|csv|txt|pth?|ckpt|gguf)"
+)
+
+
+def options_of(command: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each word after the first as a name and a value. The name is empty for one that follows no option."""
+    for before, word in zip(command, command[1:]):
+        name, sign, value = word.partition("=")
+        option = before if re.fullmatch(r"--?[A-Za-z][\w.-]{0,100}", before) and not word.startswith("--") else ""
+        if sign and _NAME.fullmatch(name.lstrip("-")) and not secrecy_in_shell(option):
+            yield name, value
+        else:
+            yield option, word
+
+
+def without_named(command: Sequence[str]) -> list[str]:
+    """Without the values that an option's name gives away."""
+    words = list(command[:1])
+    for word, (name, value) in zip(command[1:], options_of(command)):
+        words.append(word[: len(word) - len(value)] + MARK if hides(secrecy_in_shell(name), value) else word)
+    return words
+
+
+def only_harmless(command: Sequence[str]) -> list[str]:
+    """Someone else's: its options, numbers and files, and the values that say which job it is. No others."""
+    words = list(command[:1])
+    for word, (name, value) in zip(command[1:], options_of(command)):
+        head = word[: len(word) - len(value)]
+        harmless = _describes(name, value) or _HARMLESS.fullmatch(value) or (not head and _OPTION.fullmatch(value))
+        value = value if harmless and not hides(secrecy_in_shell(name), value) else LEFT_OUT
+        if head or value != LEFT_OUT or words[-1] != LEFT_OUT:
+            words.append(head + value)
+    return words
+
+
+def _describes(name: str, value: str) -> bool:
+    named = name == "-m" or not DESCRIBING.isdisjoint(parts_of(name)[-1:])
+    return named and bool(re.fullmatch(r"[\w./\\:,+-]{1,200}", value))
