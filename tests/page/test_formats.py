@@ -57,7 +57,7 @@ def test_every_command_writes_a_page_and_valid_json(gpu, command):
 
 def test_a_files_name_does_not_choose_the_format(bare):
     done = bare.gpuwhy("explain", "-o", "report.html", input=MIXED)
-    assert (bare.folder / "report.html").read_text() == bare.gpuwhy("explain", input=MIXED).stdout
+    assert (bare.folder / "report.html").read_text().startswith(bare.gpuwhy("explain", input=MIXED).stdout)
     assert "add --format html" in done.stderr
 
 

@@ -304,3 +304,38 @@ def test_a_process_that_is_forked_before_cuda_starts_can_use_it(gpu):
         """,
     )
     assert same_both_ways(gpu, "python", train).process.stdout == "cuda:0\n"
+
+
+def test_no_secret_of_the_source_is_on_the_disk_when_everything_is_killed(bare):
+    train = script(
+        bare,
+        """
+        import os, pathlib, signal, time, torch
+        def fetch(*given, **named):
+            time.sleep(0.01)
+            return torch.zeros(2)
+        class Remote(torch.utils.data.Dataset):
+            def __len__(self):
+                return 60
+            def __getitem__(self, index):
+                return fetch("https://ada:sesame1@data.example", password="sesame2")
+        class Refused(torch.nn.Linear):
+            def forward(self, x):
+                raise OSError("403 for https://store.example/a?X-Amz-Signature=" + "sesame" + "3")
+        model = torch.nn.Linear(2, 2)
+        for workers in (0, 1):
+            for x in torch.utils.data.DataLoader(Remote(), num_workers=workers):
+                model(x).sum().backward()
+        try:
+            Refused(2, 2)(x)
+        except OSError:
+            while not any("403 for" in entry.read_text() for entry in pathlib.Path("records").glob("*/proc*")):
+                time.sleep(0.1)
+            os.kill(os.getppid(), signal.SIGKILL)
+            os.kill(os.getpid(), signal.SIGKILL)
+        """,
+    )
+    bare.gpuwhy("run", "--record", "records", "--", CPU_PYTHON, train)
+    stored = "".join(file.read_text() for file in (bare.folder / "records").glob("*/*"))
+    assert 'fetch(\\"https://<token>@data.example\\", password=\\"<token>\\")' in stored and "403 for" in stored
+    assert not any(f"sesame{number}" in stored for number in (1, 2, 3))

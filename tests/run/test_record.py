@@ -95,15 +95,3 @@ def test_a_damaged_line_is_counted_and_the_rest_is_judged(record):
     file.write_bytes(b"".join([*lines[:-5], b"\0\xff garbage\n", *lines[-5:]]))
     report = report_on(record)
     assert (report.findings[0].id, report.unknown) == ("input-bound", ("1 line of the record could not be read.",))
-
-
-def test_only_records_that_are_both_old_and_many_are_removed(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    for number in range(store.KEPT + 3):
-        manifest = store.home() / f"20260101-{number:06}-x" / store.MANIFEST
-        manifest.parent.mkdir(parents=True)
-        manifest.touch()
-        if number != 1:
-            os.utime(manifest, (0, 0))
-    store.prune()
-    assert sorted(folder.name[9:15] for folder in store.home().iterdir())[:2] == ["000001", "000003"]

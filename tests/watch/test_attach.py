@@ -115,7 +115,7 @@ def test_of_two_jobs_in_a_container_neither_is_guessed_at(simulate, look):
         seen = look(machine, "--pid", job.pid, seconds=2)
     assert (seen.job(job.pid)["state"], seen.about(job.pid)) == ("unknown", {}), seen
     assert sorted(job["state"] for job in seen.on_cards) == ["busy", "idle"]
-    assert ("--pid=host" in seen.report["unknown"][0], bool(seen.report["lines"])) == (True, True)
+    assert ("on the host" in seen.report["unknown"][0], bool(seen.report["lines"])) == (True, True)
 
 
 def test_a_job_that_ends_is_judged_on_what_was_seen(simulate, look):
@@ -170,7 +170,7 @@ def test_where_attaching_is_not_permitted_it_says_how_and_reports_the_rest(simul
 @pytest.mark.parametrize(
     ("machine", "scope", "said", "unsaid"),
     [
-        (Machine("linux"), 1, "sudo sysctl kernel.yama.ptrace_scope=0", "docker"),
+        (Machine("linux"), 1, "Run it as root: `sudo ", "ptrace_scope"),
         (Machine("linux"), None, "-m gpuwhy watch --pid 7", "sysctl"),
         (Machine("linux"), 3, "gpuwhy run", "sudo"),
         (Machine("linux", container=True), 1, "--cap-add SYS_PTRACE", "sudo"),

@@ -21,11 +21,12 @@ _FRAMES = (
 
 # A text with no seal, as the shell's `>` leaves it, is known by its layout, and by words that only a report has.
 _BLOCK = re.compile(r"(?:  |\d+\. |i  ).*(?:\n  .*)*|--- a/.*\n\+\+\+ b/.*(?:\n[-+ @\\].*)*")
-_SENTENCES = re.compile(r"(?:[^\s#>*-].*\n){0,60}\S.*")
+_SENTENCES = re.compile(r"[^\s#>*-].*(?:\n(?: {11})?\S.*)*")
 _OWN_WORDS = re.compile(
     r"(?m)^(?:\d+\.|i ) .*(?:\n   .*){0,5}?\[[a-z]+(?:-[a-z]+)+(?:,\s+likely)?\]$"
     r"|^  (?:GPU  [#.]{27}  |(?:fine|broken|unknown) +Hardware |nvidia-smi +PyTorch |GPU +Busy +Memory +Clock "
     r"|Name +Started +Command |[\d,]+ steps?, .*of start-up$)"
+    r"|(?<=\n\n)Not known: .*(?:\n {11}\S|would settle it\.)"
 )
 _OWN_VERDICTS = re.compile(
     r"(?:Training|The job) runs on .*(?:is healthy: the GPU|nothing holds it back|judge its speed|No cause stands out)"
@@ -36,7 +37,6 @@ _OWN_VERDICTS = re.compile(
     r"|Nothing (?:is wrong in this (?:text|output): |in this text was recognised|in these settings of Accelerate)"
     r"|The text (?:is empty\. gpuwhy|shows no fault, but|holds an error, but)|This log shows no fault: loading"
     r"|The driver works\. One reading|In these samples the GPU is|The pasted report says: |Process \d+ ended before any"
-    r"|.*\. Not known: [A-Z]"
     r"|(?:The fix is undone|There is no fix to undo|Nothing was changed(?: \(--dry-run\)|: there is no terminal.*)?)\.$"
 )
 
@@ -85,12 +85,12 @@ def _is_one_rule(text: str) -> bool:
 def _is_plain_text(text: str) -> bool:
     """A log that ends in a report is none: it lacks the verdict at its top."""
     verdict, *blocks = text.split("\n\n", 500)
-    notes = blocks.pop() if blocks and not _BLOCK.fullmatch(blocks[-1]) else "None."
+    prose = [verdict, *([blocks.pop()] if blocks and not _BLOCK.fullmatch(blocks[-1]) else [])]  # the notes come last
     rows = verdict.split("\n")
     if len(rows) > 8 or not re.search(r'[.!?]"?$', verdict) or any(len(row) > 100 and " " in row for row in rows):
         return False
-    if not (_SENTENCES.fullmatch(verdict) and _SENTENCES.fullmatch(notes) and all(map(_BLOCK.fullmatch, blocks))):
+    if not (all(map(_SENTENCES.fullmatch, prose)) and all(map(_BLOCK.fullmatch, blocks))):
         return False
     if any(len(row) + len(after.split()[0]) < 38 for row, after in zip(rows, rows[1:])):  # wrapped, and not listed
         return False
-    return bool(_OWN_WORDS.search(text) or _OWN_VERDICTS.match(" ".join([*rows, notes.replace("None.", "")]).strip()))
+    return bool(_OWN_WORDS.search(text) or _OWN_VERDICTS.match(" ".join(rows)))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 MAX_WIDTH = 100
+NARROWEST_PROSE = 10
 COLOURS = {
     **dict.fromkeys(("error", "broken"), "red"),
     **dict.fromkeys(("warning", "unknown"), "yellow"),
@@ -72,7 +73,8 @@ class Page:
         """What stands between backticks is kept on one line, since it may be a command."""
         glued = re.sub(r"`[^`\n]+`", lambda span: span[0].replace(" ", _GLUE), plain.printable(self._shown(text)))
         for paragraph in glued.split("\n"):
-            rows = textwrap.wrap(paragraph, self.width - len(lead), break_long_words=False, break_on_hyphens=False)
+            room = max(NARROWEST_PROSE, self.width - len(lead))
+            rows = textwrap.wrap(paragraph, room, break_long_words=False, break_on_hyphens=False)
             for row in rows or [""]:
                 self.line((lead, lead_style), (row.replace(_GLUE, " "), style))
                 lead = " " * len(lead)

@@ -22,9 +22,9 @@ _HARMLESS = re.compile(
 def options_of(command: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each word after the first as a name and a value. The name is empty for one that follows no option."""
     for before, word in zip(command, command[1:]):
-        name, sign, value = word.partition("=")
+        name, _, value = word.partition("=")
         option = before if re.fullmatch(r"--?[A-Za-z][\w.-]{0,100}", before) and not word.startswith("--") else ""
-        if sign and _NAME.fullmatch(name.lstrip("-")) and not secrecy_in_shell(option):
+        if value.strip("=") and _NAME.fullmatch(name.lstrip("-")) and not secrecy_in_shell(option):
             yield name, value
         else:
             yield option, word

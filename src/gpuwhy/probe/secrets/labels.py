@@ -73,7 +73,9 @@ def _given(text: str, name: str, position: int) -> Span | None:
 def _is_secret(name: str, found: Match[str]) -> bool:
     value = found.string[slice(*_value_of(found))]
     if found.re is _SPOKEN:  # as in: Invalid API key 3f9a...
-        return secrecy(name) == YES and bool(re.fullmatch(r"[\w!@#$%^&*+-]{8,}\.?", value)) and not is_plain(value)
+        odd = re.match(r"[\w!@#$%^&*+-]{8,}", value) and not is_plain(value.partition(".")[0])
+        follows_setx = found.string.endswith(f"setx {name}", 0, found.start())
+        return hides(secrecy_in_shell(name), value) if follows_setx else secrecy(name) == YES and bool(odd)
     in_shell = found.re is _OPTION or (found["sign"] == "=" and name.isupper())
     if found["bare"] and not in_shell and (value == name or _COMPUTED.match(value) or len(value) < 4):
         return False

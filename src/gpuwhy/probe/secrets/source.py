@@ -12,7 +12,7 @@ from .words import NO, YES, hides, is_password, names_digest, secrecy
 _SIGNING_IN = r"log_?in|connect|auth(?:enticate)?|credentials?|set_(?:password|token|key)|ftp(?:_tls)?"
 _SIGNS_IN = re.compile(rf"(?i)(?:{_SIGNING_IN})$")
 _HINT = re.compile(rf"{labels.HINT.pattern}|(?:{_SIGNING_IN})\(")
-_STRING_GIVEN = re.compile(r"""[(=,] ?[rbf]?["']""")
+_STRING_GIVEN = re.compile(r"""(?:\w[(\[]|, | = )[rbf]?["']""")
 # What is no Python, though it stands among it: a notebook's commands, and a shell's words.
 _SHELL = re.compile(
     r"(?m)^[ \t]*(?:[!%]|export |set |setx |\$env:).*|(?<!\S)(?:[A-Z][A-Z\d_]{0,60}=|--[\w-]{1,60}[ =])[\w+/-]+(?!\S)"
