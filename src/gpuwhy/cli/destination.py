@@ -31,8 +31,7 @@ def check(path: str) -> None:
         if stat.S_ISREG(mode) and _is_ours(file):
             return
     raise GpuwhyError(
-        f"the report would overwrite {path}, which is not a report as gpuwhy left it. "
-        "Give -o another file, or remove that one."
+        f"the report would overwrite {path}, which is not a report as gpuwhy left it. Give -o another file."
     )
 
 

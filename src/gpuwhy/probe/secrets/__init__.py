@@ -1,6 +1,6 @@
 """The one filter for all that gpuwhy stores or prints. It lies in the probe, since that writes from inside the job.
 
-Its time grows in proportion to its input, and what it has filtered passes again unchanged.
+Its time grows in proportion to its input. A text may pass it several times, on its way from a job to a report.
 """
 
 from __future__ import annotations
