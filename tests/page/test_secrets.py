@@ -74,6 +74,7 @@ IN_TEXT = (
     'setx HF_TOKEN "hunter"',
     "python train.py logger.wandb.api_key=hunter",
     '{\\"client_secret\\": \\"hunter\\"}',
+    "fetch --password hunter2024 failed: hunter2024 has expired",
     "docker login -u ada -p hunter registry.example",
     "AuthenticationError: bad password hunter2024",
     '    smtp.login("ada", "hunter")',

@@ -14,10 +14,11 @@ from . import source
 from .commands import options_of
 from .shapes import Span
 from .words import MARK as MARK
-from .words import YES, hides, secrecy
+from .words import YES, hides, is_plain, secrecy
 
 OWN_VALUE = "YOUR_"  # begins the name of a variable that a command has in place of a secret
 SHORTEST_KNOWN = 6  # a shorter value would take ordinary words with it
+UNMISTAKABLE = 16  # so long a value is hidden even inside a word
 MOST_KNOWN = 200
 
 _NOT_PYTHON = re.compile(r"\.(?:ya?ml|sh|env|toml|json|ini|cfg|bat|ps1)$|(?:rc|profile|activate|environment)$")
@@ -32,8 +33,7 @@ class Secrets:
     def __init__(self, environ: Mapping[str, str], command: Sequence[str] = (), code: Iterable[str] = ()) -> None:
         values = [value for name, value in (*environ.items(), *options_of(command)) if _is_secret(name, value)]
         values += [value for text in code for value in source.named_in(text)]
-        known = (value for value in values if len(value) >= SHORTEST_KNOWN and not _PATH.match(value))
-        self._known = [value for value in dict.fromkeys(known) if MARK not in value][:MOST_KNOWN]
+        self._known = _distinct(values)
 
     @classmethod
     def here(cls, code: Iterable[str] = ()) -> Secrets:
@@ -44,13 +44,15 @@ class Secrets:
         """Prose, a log, an error message or a command."""
         if len(text) < SHORTEST_KNOWN:
             return text
-        return _blanked(text, _merged([*source.in_text(text), *self._known_in(text)]))
+        spans = _merged(list(source.in_text(text)))
+        repeated = _distinct(value for start, end in spans if not is_plain(value := text[start:end]))
+        return _blanked(text, _merged([*spans, *_places(text, [*self._known, *repeated])]))
 
     def in_code(self, code: str, file: str = "") -> str:
         """Python, unless the file's name says otherwise. Every line keeps its number."""
         if _NOT_PYTHON.search(file):
             return self.in_text(code)
-        known = self._known_in(code) if re.search("[\"'#!%]", code) else ()
+        known = _places(code, self._known) if re.search("[\"'#!%]", code) else ()
         return _blanked(code, _merged([*source.in_code(code), *known]))
 
     def in_data(self, value: Any) -> Any:
@@ -68,14 +70,6 @@ class Secrets:
         if name == "code" and isinstance(value, str):
             return self.in_code(value, str(fields.get("file")))
         return value if name in _NAMING and not isinstance(value, dict) else self.in_data(value)
-
-    def _known_in(self, text: str) -> Iterator[Span]:
-        """A password such as `ubuntu` is also a word, which stays where it is part of a path or a name."""
-        for value in self._known:
-            if value in text:
-                joined = r"[\w/\\-]" if value.isalpha() and value.islower() else r"[^\W_]"
-                whole = rf"(?<!{joined}){re.escape(value)}(?!{joined})" if len(value) < 16 else re.escape(value)
-                yield from (found.span() for found in re.finditer(whole, text))
 
 
 def environment() -> dict[str, str]:
@@ -96,6 +90,23 @@ def could_be(shown: str, line: str) -> bool:
 def _is_secret(name: str, value: str) -> bool:
     level = secrecy(name[-100:])
     return hides(level, value) and (level == YES or not os.path.exists(value))
+
+
+def _distinct(values: Iterable[str]) -> list[str]:
+    telling = (value for value in values if len(value) >= SHORTEST_KNOWN and not _PATH.match(value))
+    return [value for value in dict.fromkeys(telling) if MARK not in value][:MOST_KNOWN]
+
+
+def _places(text: str, values: Iterable[str]) -> Iterator[Span]:
+    """A password such as `ubuntu` is also a word, which stays where it is part of a path or a name."""
+    for value in values:
+        joined = "_/\\-" if value.isalpha() and value.islower() else ""
+        end = 0
+        while (start := text.find(value, end)) >= 0:
+            end = start + len(value)
+            beside = text[max(0, start - 1) : start] + text[end : end + 1]
+            if len(value) >= UNMISTAKABLE or not any(sign.isalnum() or sign in joined for sign in beside):
+                yield start, end
 
 
 def _merged(spans: list[Span]) -> list[Span]:

@@ -27,7 +27,7 @@ FOLLOWERS = """
 """
 
 # The words of a name. One of these gives it away wherever it stands, unless the name ends in a word of ABOUT.
-SECRET_WORDS = _set("password passwords passwd passphrase secret secrets credential credentials creds apikey")
+SECRET_WORDS = _set("password passwords passwd pswd passphrase secret secrets credential credentials creds apikey")
 # These do so at a name's end.
 SECRET_ENDINGS = _set("token pw pwd auth authorization cookie webhook")
 # These do so after an OWNER, or in a shell's variable. Otherwise their value must not look like a secret.

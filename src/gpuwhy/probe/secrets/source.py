@@ -12,6 +12,7 @@ from .words import NO, YES, hides, is_password, names_digest, secrecy
 _SIGNING_IN = r"log_?in|connect|auth(?:enticate)?|credentials?|set_(?:password|token|key)|ftp(?:_tls)?"
 _SIGNS_IN = re.compile(rf"(?i)(?:{_SIGNING_IN})$")
 _HINT = re.compile(rf"{labels.HINT.pattern}|(?:{_SIGNING_IN})\(")
+_LOOKUPS = ("getenv", "get", "getattr", "pop", "setdefault")
 _STRING_GIVEN = re.compile(r"""(?:\w[(\[]|, | = )[rbf]?["']""")
 # What is no Python, though it stands among it: a notebook's commands, and a shell's words.
 _SHELL = re.compile(
@@ -108,13 +109,13 @@ class _Scan:
         level, last = self._levels[-1], self._last
         if sign in "([{":
             follows_name = bool(re.match(r"[\w\])]", before))
-            names_first = follows_name and (sign == "[" or last in ("getenv", "get", "pop", "setdefault"))
+            names_first = follows_name and (sign == "[" or last in _LOOKUPS)
             signs_in = self._calls and follows_name and sign == "(" and _SIGNS_IN.search(last)
             inherited = max(level.secrecy, level.label)
             self._levels.append(_Level(YES if signs_in else inherited, names_first))
         elif sign in ")]}":
             del self._levels[max(1, len(self._levels) - 1) :]
-        elif sign in ("=", ":"):
+        elif sign in ("=", ":") or (sign in ("==", "!=") and "passw" in last.lower()):
             level.name, level.label = last, max(level.label, level.option if last == "default" else secrecy(last))
         elif sign == "," and not (level.several and level.label):
             # As in getenv("API_TOKEN", ...) and add_argument("--password", default=...).

@@ -24,7 +24,7 @@ _NO_VALUE = re.compile(
     r"|<[^<>]*>|\[[A-Z_]*\]|[*.x_ /=>-]*|(?i:none|null|nil|true|false|yes|no|bearer ?)"
 )
 # Letters, a digit and one of the signs that sites ask for, as no path, pattern or format has them.
-_PASSWORD = re.compile(r"(?=.*[a-z]{2})(?=.*\d)(?=.*[A-Za-z\d](?:[!#$&]|@(?!.*\.)))[\w!@#$%&*.?-]{8,40}")
+_PASSWORD = re.compile(r"(?!.*\.html?#)(?=.*[a-z]{2})(?=.*\d)(?=.*[A-Za-z\d](?:[!#$&]|@(?!.*\.)))[\w!@#$%&*.?-]{8,40}")
 
 
 def parts_of(name: str) -> list[str]:
