@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from .calls import compiler_in_use
+from .gates import Gate
 from .hiding import step_aside
 from .journal import Journal, clock
 from .loaders import Feed, Loaders
@@ -43,8 +44,14 @@ class Coast:
         self._steps, self._stretches, self._loaders = steps, stretches, loaders
         self._taps = Patches(journal)
         self._span: Span | None = None
+        self._mode_gate = Gate(journal.guarded("coasting", self._mode_set))
+        self._mode_gate.shut = True
         self._deadline, self._unsettled = 0.0, 0
         self.end = journal.guarded("coasting", self._end)
+
+    def watch(self, patches: Patches) -> None:
+        """Setting an attribute of `Module` for each span would undo what Python has specialised for every layer."""
+        patches.fit(self._torch.nn.Module.train, self._mode_gate, named=2)
 
     def next_try(self) -> int:
         """The step count at which `begin` may succeed."""
@@ -87,7 +94,7 @@ class Coast:
             self._span = Span(allowed, 0 if backwards else leader, None)
             self._span.passed = -backwards  # the first backward pass is that of the step which begins now
             steps.coast(self, model=self._span.target, backwards=True)
-        self._taps.observe(self._torch.nn.Module, "train", before=self._mode_set)
+        self._mode_gate.shut = False
         self._deadline, self._unsettled = clock() + 2 * seconds, 0
         return True
 
@@ -136,8 +143,8 @@ class Coast:
             self.end()
         return self._span is not None
 
-    def _mode_set(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if args[0].training != (args[1] if len(args) > 1 else kwargs.get("mode", True)):
+    def _mode_set(self, module: Any, mode: object) -> None:
+        if module.training != mode:
             self.end()
 
     def epoch_begins(self, feed: Feed) -> None:
@@ -161,6 +168,7 @@ class Coast:
         if span is None:
             return
         self._taps.undo()
+        self._mode_gate.shut = True
         self._wrappers.resume()
         self._steps.skip(max(0, span.passed), span.last, span.trained)
         if span.feed:

@@ -33,7 +33,7 @@ def _nothing(*_: object) -> None:
 
 
 class Gate:
-    """`enter` takes the first argument, and any `*args` and `**kwargs`. If it returns true, `leave` follows.
+    """`enter` takes the first `named` arguments, and any `*args` and `**kwargs`. If it returns true, `leave` follows.
 
     With `only` set, calls whose first argument has another id pass straight through.
     """
@@ -46,10 +46,10 @@ class Gate:
         self.enter, self.failed, self.leave, self.shut, self.only = enter, failed, leave, False, 0
         self._original: tuple[Any, CodeType, CodeType] | None = None
 
-    def fit(self, function: Any, traced: Callable[[], bool]) -> None:
+    def fit(self, function: Any, traced: Callable[[], bool], named: int) -> None:
         function = inspect.unwrap(function)
         name = f"_gpuwhy_{function.__name__}"
-        code = _with_gate(function.__code__, name)
+        code = _with_gate(function.__code__, name, named)
         function.__globals__.update({name: self, f"{name}_traced": traced})
         self._original, function.__code__ = (function, function.__code__, code), code
 
@@ -61,14 +61,14 @@ class Gate:
             function.__code__ = before if function.__code__ is ours else function.__code__
 
 
-def _with_gate(original: CodeType, name: str) -> CodeType:
+def _with_gate(original: CodeType, name: str, named: int) -> CodeType:
     lines, first = inspect.getsourcelines(original)
     indented = lines[0][0].isspace()
     tree = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + "".join(lines))
     function = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
     documented = ast.get_docstring(function, clean=False) is not None
     body, signature = function.body[documented:], function.args
-    given = (*signature.posonlyargs, *signature.args)[0], signature.vararg, signature.kwarg
+    given = *(*signature.posonlyargs, *signature.args)[:named], signature.vararg, signature.kwarg
     arguments = [one.arg for one in given if one]
     gated = ast.parse(_TEMPLATE.format(name=name, first=arguments[0], arguments=", ".join(arguments)))
     for node in ast.walk(gated):

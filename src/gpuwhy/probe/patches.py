@@ -37,9 +37,9 @@ class Patches:
         self._made.append((owner, name, vars(owner).get(name, _ABSENT), wrapper))
         setattr(owner, name, wrapper)
 
-    def fit(self, function: Any, gate: Gate) -> None:
+    def fit(self, function: Any, gate: Gate, named: int = 1) -> None:
         self._gates.append(gate)
-        gate.fit(function, self.traced)
+        gate.fit(function, self.traced, named)
 
     def observe(
         self,

@@ -80,6 +80,7 @@ class Watch:
         self._loaders.on_epoch = self._coast.epoch_begins
         guarded("start-up", self._startup.watch)(patches)
         guarded("steps", self.steps.watch)(patches)
+        guarded("coasting", self._coast.watch)(patches)
         guarded("streams", self._gpu.watch)(patches)
         guarded("graphs", self._graphs.watch)(patches)
         guarded("memory", self._memory.watch)(patches)

@@ -76,9 +76,7 @@ def _load(facts: Facts) -> Fix:
     if machine.driver.nouveau:
         words.append("If that is not enough, blacklist the nouveau driver, which holds the card.")
     elif machine.driver.secure_boot:
-        words.append(
-            "Secure Boot is on and refuses unsigned modules: enrol the driver's key (mokutil), or turn it off."
-        )
+        words.append("Secure Boot is on and refuses unsigned modules: enrol the driver's key (mokutil).")
     words.append(
         "After a kernel update the module must be rebuilt: install the running kernel's headers, run "
         "`sudo dkms autoinstall`, and reboot. This command loads it, or says why it cannot:"
