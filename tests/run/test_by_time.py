@@ -9,7 +9,7 @@ from support.runs import line_of, place, script, watch
 from support.truth import SimulatedKernels, kernel_seconds
 
 SERVER = """
-    import http.server, sys, threading, subprocess, torch
+    import http.server, sys, threading, time, subprocess, torch
     from planted import on_gpu
     model, x = on_gpu(3)
 
@@ -63,7 +63,9 @@ def test_a_threaded_server_under_load_gets_its_utilization_and_its_slow_line(gpu
 @pytest.mark.timed
 @pytest.mark.parametrize("kind", ["HTTPServer", "ThreadingHTTPServer"])
 def test_a_server_that_mostly_waits_for_requests_gets_no_advice(gpu, kind):
-    run = watch(gpu, "python", served(gpu, KIND=kind, WORK=50_000, CLIENTS=1, REQUESTS=20, PAUSE=0.15))
+    job = served(gpu, KIND=kind, WORK=50_000, CLIENTS=1, REQUESTS=15, PAUSE=0.15)
+    job.write_text(f"{job.read_text()}\nimport os; time.sleep(2.5); os.kill(os.getppid(), 15); time.sleep(60)")
+    run = watch(gpu, "python", job, options=("--hang-after", "1"), code=-15)
     assert (run.report["status"], run.ids, run.report["lines"]) == ("healthy", [], []), run
     assert run.metrics["waiting_for_requests"] > 0.7
     assert "time to spare" in run.report["verdict"]

@@ -29,12 +29,10 @@ ENDLESS = """
             print("ready", os.getpid(), flush=True)
 """
 COUNTING = """
-    got = []
     def note(number, frame):
-        got.append(signal.Signals(number).name)
+        os.write(1, signal.Signals(number).name.encode() + b"\\n")
         if number == signal.SIGTERM:
             time.sleep(0.5)
-            print(*got)
             sys.exit(5)
     for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP"):
         signal.signal(getattr(signal, name), note)
@@ -85,7 +83,6 @@ def test_a_signal_to_gpuwhy_ends_the_job_with_a_report(bare, number, launcher):
     assert is_gone(process.job)
 
 
-@pytest.mark.timed
 def test_each_signal_arrives_once(bare):
     process = watched(bare, COUNTING)
     for send, number in (
@@ -95,12 +92,11 @@ def test_each_signal_arrives_once(bare):
         (os.killpg, signal.SIGTERM),
     ):
         send(process.pid, number)
-        time.sleep(0.5)
-    out, _ = process.communicate(timeout=60)
-    assert (process.returncode, out) == (5, "SIGUSR1 SIGINT SIGHUP SIGTERM\n")
+        assert process.stdout.readline() == f"{number.name}\n"
+        time.sleep(0.5)  # in which a second one would come
+    assert (process.stdout.read(), process.wait(timeout=60)) == ("", 5)
 
 
-@pytest.mark.timed
 def test_ctrl_c_at_a_terminal(bare):
     ours, theirs = pty.openpty()
     process = watched(bare, stdin=theirs, preexec_fn=lambda: os.close(os.open(os.ttyname(theirs), os.O_RDWR)))

@@ -7,6 +7,7 @@ import time
 from gpuwhy.analyse.waits import PATIENCE, hang_in, stack_in
 from gpuwhy.facts.endings import Ending, Hang
 from gpuwhy.location import Location
+from gpuwhy.probe.names import QUIET
 from gpuwhy.record.reader import Event, Events, Record, identity
 
 CTRL_C_ON_WINDOWS = 0xC000013A
@@ -17,6 +18,7 @@ UNWINDING = 10.0  # seconds in which a job that was interrupted leaves its line 
 LONG_GAP, GAP_STEPS = 10.0, 5.0
 UNWRITTEN = 0.03  # of a run: the most that its record may lag behind
 STOOD, FRESH = 1.0, 2.0  # seconds on one line; seconds from then to the end
+LAST_SLICES = 10
 
 
 def ending_of(record: Record, process: Events) -> Ending | None:
@@ -85,17 +87,25 @@ def _is_running(record: Record, process: Events) -> bool:
 
 def _stepless(record: Record, process: Events) -> float | None:
     stretches = [stretch for stretch in process.all("stretch") if stretch["steps"]]
-    if not stretches or _broke_off(process):
+    worked = [one for one in process.all("slice") if one["used_gpu"] and one["seen_gpu"]]
+    if not (stretches or worked) or _broke_off(process) or _awaits_requests(process):
         return None
-    last, left = stretches[-1], record.supervisor.last("exit")
-    stepped = last["start"] + last["seconds"] + last["lag"]
+    last = max((*stretches[-1:], *worked[-1:]), key=lambda one: one["start"] + one["seconds"])
+    stepped, left = last["start"] + last["seconds"] + last.get("lag", 0.0), record.supervisor.last("exit")
     end = min(filter(None, (left.get("time"), process.last("end").get("time"))), default=_last_reading(record))
     if (left.get("asked") or 0) > stepped:  # what it does once it has been told to stop is no stall
         end = min(end, left["asked"])
     least = min(LONG_GAP, record.supervisor.last("patience").get("seconds", PATIENCE))
-    usual = last["seconds"] / last["steps"]
-    long = max(least, GAP_STEPS * usual, UNWRITTEN * (stepped - stretches[0]["start"]))
+    usual = last["seconds"] / max(1, last["steps"])
+    long = max(least, GAP_STEPS * usual, UNWRITTEN * (stepped - (stretches or worked)[0]["start"]))
     return float(end - stepped) if end - stepped > long else None
+
+
+def _awaits_requests(process: Events) -> bool:
+    """Its very last slices may hold its shutdown."""
+    slices = process.all("slice")[-LAST_SLICES:]
+    rows = [row for one in slices if one["serves"] for row in one["sites"]]
+    return bool(2 * sum(row[2] for row in rows if row[1] == QUIET) > sum(one["seconds"] for one in slices))
 
 
 def _last_line(record: Record, process: Events) -> Location | None:

@@ -14,7 +14,8 @@ from .hiding import step_aside
 from .journal import Journal, clock
 from .loaders import Feed, Loaders
 from .patches import Patches
-from .steps import LONG_STEP, Steps
+from .phases import LONG_STEP
+from .steps import Steps
 from .stretches import Stretches
 
 FIRST_CALL, FEWEST_SEEN = 150, 34  # model calls, and steps, that are watched in full

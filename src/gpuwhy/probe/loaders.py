@@ -15,8 +15,9 @@ from . import private, system
 from .hiding import step_aside
 from .journal import Journal, clock
 from .patches import Patches
+from .phases import LOADING
 from .stacks import Stacks
-from .steps import LOADING, Steps
+from .steps import Steps
 from .stretches import Stretches
 
 _HANDLES = ("ZipFile", "TarFile", "NpzFile", "File", "Connection", "VideoCapture", "VideoReader")

@@ -19,9 +19,10 @@ from .gpu import Gpu, between
 from .journal import Journal, clock
 from .names import LARGE_COPY
 from .patches import Patches
+from .phases import BACKWARD, LOADING
 from .sampler import Sampler
 from .stacks import Key, Stacks
-from .steps import BACKWARD, LOADING, Steps
+from .steps import Steps
 from .stretches import Stretches
 
 FIRST_STEP = 3

@@ -22,8 +22,9 @@ from .models import Models, local_bytes
 from .names import QUOTED
 from .notes import Notes
 from .patches import Patches
+from .phases import FORWARD
 from .stacks import Stacks, frame_of
-from .steps import FORWARD, Steps
+from .steps import Steps
 
 TRACED_STEPS = (1, 9, 33)  # counted from the first step, and again from the first that trains
 LEAK_STEP = 32 << 10  # bytes a step, from which growth is followed up

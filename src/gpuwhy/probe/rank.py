@@ -15,8 +15,9 @@ from .gpu import Gpu
 from .journal import Journal, clock
 from .names import GROUP_MARK
 from .patches import Patches
+from .phases import LONG_STEP
 from .stacks import Stacks
-from .steps import LONG_STEP, Steps
+from .steps import Steps
 from .stretches import Stretch, Stretches
 from .tally import WARM_UP, Forwards, Tally
 

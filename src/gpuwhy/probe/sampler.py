@@ -11,8 +11,9 @@ from . import threads
 from .gpu import Gpu
 from .journal import Journal, clock
 from .pauses import Pauses
+from .phases import BACKWARD, FORWARD, LOADING, LONG_STEP, OUTSIDE
 from .stacks import Key, Stacks, frame_of
-from .steps import BACKWARD, FORWARD, LOADING, LONG_STEP, OUTSIDE, Steps
+from .steps import Steps
 from .stretches import Site, Stretch, Stretches
 from .switching import ALONE, SHARED, Switching
 from .ticker import LATE, Ticker

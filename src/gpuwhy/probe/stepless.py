@@ -15,9 +15,10 @@ from typing import Any, Callable
 from . import names, system, threads, ticker
 from .gpu import Gpu
 from .journal import Journal, clock
+from .phases import OUTSIDE
 from .sampler import Sampler
 from .stacks import Key, Stacks, all_frames, is_installed
-from .steps import OUTSIDE, Steps
+from .steps import Steps
 from .stretches import SINGLE_STEPS
 from .switching import SHARED
 from .ticker import Ticker

@@ -12,7 +12,7 @@ from threading import get_ident
 from types import FrameType
 from typing import Any, Callable, Protocol
 
-from . import private, system, threads
+from . import private
 from .gates import Gate
 from .gpu import Gpu
 from .hiding import FILE_NAME
@@ -20,16 +20,11 @@ from .inputs import Inputs
 from .journal import Journal, clock
 from .models import Model, Models
 from .patches import Patches
+from .phases import BACKWARD, FORWARD, Phases
 from .stacks import Stacks
 from .stretches import Stretches
 
 MOST_CALLS = 4096
-MANY_THREADS = 10  # changes of the thread that steps, after which steps can no longer be told apart
-BRIEF, LASTING = 5, 200  # steps in a row by one thread: after so few a change counts, and so many undo all changes
-MARKED_CALLS = 8  # of a step's model calls, so many are followed by an event
-LONG_STEP = 0.003  # below this, an event after each call would cost more than it tells
-
-FORWARD, BACKWARD, LOADING, OUTSIDE = "forward", "backward", "loading", ""
 
 
 def _nothing(*_: object) -> None:
@@ -52,7 +47,7 @@ class Coaster(Protocol):
     def counts_backward(self) -> bool: ...
 
 
-class Steps:
+class Steps(Phases):
     def __init__(
         self, torch: Any, journal: Journal, stacks: Stacks, models: Models, stretches: Stretches, gpu: Gpu
     ) -> None:
@@ -71,20 +66,12 @@ class Steps:
         self.reset()
 
     def reset(self) -> None:
-        self.phase = OUTSIDE  # while it is anything else, calls pass straight through
-        self.listeners: dict[str, Callable[[str], None]] = {}  # called at each change of phase; they must not raise
-        self.model = 0
+        super().reset()
         self.input: tuple[int, Any, Any] | None = None  # this step's batch size, and its first tensor's shape and type
         self.graph_in_eval: int | None = None  # where this step ran a model in eval mode with gradients on
         self._eval_graphs: dict[tuple[int, int, int], int] = {}
-        self._graph_steps = self._handovers = self._tenure = 0
-        self.threaded = self.serves = False  # while threaded, `phases` stands for `phase`, and the time is not theirs
-        self.phases: dict[int, str] = {}
-        self.thread: int | None = None
-        self.cpu_clock: Callable[[], float] = float
+        self._graph_steps = 0
         self.count = self.trained_count = self.call_at = 0
-        self.seconds = 0.0  # of the last step
-        self.last_event: Any = None
         self.fed: int | None = None  # the size (0: unknown) of the batch fetched since this step began
         self.trained = self.was_trained = self.was_fed = False
         self.began = 0.0
@@ -98,13 +85,12 @@ class Steps:
         self.pattern = (False, 0, 0)  # of the last step: whether a loader fed it, its backward passes, its leader
         self.alike = 0  # steps in a row with that pattern
         self.coast(None)
-        self._backwards = self._forwards = 0
+        self._backwards = 0
         self._loss_device: Any = None
         self._loss_model = 0
         self.captured: Captured | None = None  # while torch captures a graph
         self.replayed = self.was_replayed = self._has_replayed = False
         self.autocast = False  # whether it was seen to be on inside a model
-        self.peeking = False  # for the rest of this step
 
     def watch(self, patches: Patches) -> None:
         autograd = self._torch.autograd
@@ -124,38 +110,6 @@ class Steps:
         if error:
             self.on_error(error)
 
-    def mind_threads(self) -> None:
-        """Call between steps."""
-        self.serves = not self.trained_count and (self.serves or (self.count > 0 and threads.is_serving()))
-        if 1 < self._handovers < MANY_THREADS and not self.trained_count and threads.in_request(sys._getframe()):
-            self._handovers = MANY_THREADS
-        self.threaded = self.serves or self._handovers >= MANY_THREADS
-
-    def enter(self, phase: str) -> None:
-        if self.threaded:
-            self.phases[get_ident()] = phase
-            return
-        if self.listeners:
-            self._tell(phase)
-        self.phase, self._model_gate.shut = phase, not self.peeking
-
-    def _tell(self, phase: str) -> None:
-        for listener in list(self.listeners.values()):
-            listener(phase)
-
-    def leave(self) -> None:
-        if self.phases and self.phases.pop(get_ident(), OUTSIDE):
-            return
-        launched = self.phase == BACKWARD or (self.phase == FORWARD and self._forwards <= MARKED_CALLS)
-        self.phase, self.model, self._model_gate.shut = OUTSIDE, 0, self._muted
-        if self.listeners:
-            self._tell(OUTSIDE)
-        if self.seconds > LONG_STEP and launched and self._gpu.usable:
-            try:
-                self.last_event = self._gpu.mark()
-            except Exception as error:
-                self._gpu.fail(error)
-
     @property
     def coasting(self) -> bool:
         return self.coaster is not None
@@ -165,9 +119,7 @@ class Steps:
             coaster = self.coaster
             if coaster and coaster.counts_model():
                 return False
-            if self.phase or (
-                self.phases and get_ident() in self.phases
-            ):  # mixed precision may begin only inside the model's forward
+            if self.phase or get_ident() in self.phases:  # mixed precision may begin only inside the forward
                 self.autocast = self.autocast or bool(self._autocasting())
                 return False
             args, fields = (module, *inputs), module.__dict__
@@ -343,12 +295,8 @@ class Steps:
                 self._graph_steps += 1
                 if self._graph_steps == 2:
                     self._journal.add("graph", stack=self.graph_in_eval)
-        if self.thread != get_ident():
-            self.thread, self.cpu_clock = get_ident(), system.thread_clock()
-            self._handovers += self.count - self._tenure < BRIEF
-            self._tenure = self.count
-        elif self._handovers and self.count - self._tenure > LASTING:
-            self._handovers = 0
+        if self._handovers or self.thread != get_ident():
+            self._note_thread(self.count)
         pattern = (self.was_fed, self._backwards, module if module == self._leader else 0)
         self._leader, self.calls = module, self._forwards
         self.pattern, self.alike = pattern, self.alike + 1 if pattern == self.pattern else 1

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 from . import names
 from .journal import clock
 from .loop import Loop
+from .phases import BACKWARD, FORWARD
 from .plan import planned_steps
-from .steps import BACKWARD, FORWARD, Steps
+from .steps import Steps
 
 if TYPE_CHECKING:
     from .session import Session

@@ -8,8 +8,9 @@ from __future__ import annotations
 from typing import Any
 
 from .gpu import Gpu, between
+from .phases import BACKWARD, FORWARD
 from .stacks import Stacks, describe
-from .steps import BACKWARD, FORWARD, Steps
+from .steps import Steps
 from .stretches import Stretch, Stretches
 
 WARM_UP = 5  # steps

@@ -22,13 +22,14 @@ from .memory import Memory
 from .models import Models
 from .notes import Notes
 from .patches import Patches
+from .phases import BACKWARD
 from .plan import planned_steps
 from .rank import Rank
 from .sampler import Sampler
 from .stacks import Stacks
 from .startup import Startup
 from .stepless import Stepless
-from .steps import BACKWARD, Steps
+from .steps import Steps
 from .stretches import Stretches
 from .versions import versions
 from .workers import Worker
@@ -110,7 +111,7 @@ class Watch:
             self._stop(now)
         was_holding, self.sampler.blind_until = look.holding, float("inf")
         was_threaded = steps.threaded
-        steps.mind_threads()
+        steps.mind_threads(steps.trained_count > 0)
         if steps.threaded:
             look.put_off()
         elif steps.count >= look.due:
