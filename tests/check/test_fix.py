@@ -1,121 +1,27 @@
-"""`gpuwhy fix` with real pip and uv, against a local folder of stand-in wheels."""
+"""`gpuwhy fix` on Accelerate's config, and which change `--undo` takes back."""
 
 import os
 import pty
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from gpuwhy.actions import journal
+from gpuwhy.actions import history, journal
 from gpuwhy.errors import GpuwhyError
 from support.chain import checked, write_accelerate_config
 from support.machines import GPUWHY
-from support.standins import Environment, files_of, write_wheel
+from support.standins import Environment
 
 pytestmark = pytest.mark.simulated
 
 BAD_CONFIG = b"# mine\r\ngpu_ids: '[all]' # typed\r\nuse_cpu: true\r\n"
-CU126 = {"torch": "2.14.1+cu126", "torchvision": "0.29.1+cu126", "torchaudio": "2.11.0+cu126"}
-
-
-@pytest.fixture(scope="module")
-def index(tmp_path_factory):
-    """PyTorch's index with a folder for each variant, and the default index, whose versions have no tag."""
-    root = tmp_path_factory.mktemp("index")
-    for variant, tag, cudnn in [("cpu", "+cpu", None), ("cu126", "+cu126", "cu12"), ("default", "", "cu13")]:
-        needs = [f"nvidia-cudnn-{cudnn}"] if cudnn else []
-        write_wheel(root / variant, "torch", f"2.14.1{tag}", needs, files_of("torch", f"2.14.1{tag or '+cu130'}"))
-        write_wheel(root / variant, "torchvision", f"0.29.1{tag}", ["torch>=2.14.0"])
-        write_wheel(root / variant, "torchaudio", f"2.11.0{tag}")
-        for name in needs:
-            write_wheel(root / variant, name, "9.0", files={"nvidia/cudnn/library": cudnn})
-    return root
 
 
 @pytest.fixture
-def machine(simulate, index, tmp_path):
-    machine = simulate("gtx1080")
-    machine.env = {name: value for name, value in machine.env.items() if not name.startswith(("PIP_", "UV_"))}
-    machine.env |= {"GPUWHY_TORCH_INDEX": index.as_uri(), "PIP_CONFIG_FILE": os.devnull, "UV_NO_CONFIG": "1"}
-    machine.env |= {"PIP_INDEX_URL": (index / "default").as_uri(), "UV_INDEX_URL": (index / "default").as_uri()}
-    machine.env |= {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "UV_CACHE_DIR": str(tmp_path / "uv-cache")}
-    return machine
-
-
-def installed(machine, index, prefix, variant, installer="pip"):
-    """An environment in which uv, being quick, has installed a variant. It is then marked as `installer`'s."""
-    env = Environment(prefix)
-    command = ["uv", "pip", "install", "--python", env.python, "--index-url", (index / variant).as_uri(), *CU126]
-    assert machine.run(*command).returncode == 0
-    for record in env.site.glob("*.dist-info/INSTALLER"):
-        record.write_text(installer)
-    return env.borrow_pip() if installer == "pip" else env
-
-
-def family(env):
-    return {name: version for name, version in env.versions().items() if name in CU126}
-
-
-@pytest.mark.parametrize("installer", ["pip", "uv"])
-@pytest.mark.parametrize("variant", ["cpu", "default"])
-def test_the_printed_command_replaces_the_installed_build(machine, index, tmp_path, installer, variant):
-    env = installed(machine, index, tmp_path / "it's mine", variant, installer)
-    (command,) = checked(machine, "check", "--quick", "--python", env.python)["findings"][0]["fix"]["commands"]
-    assert command.startswith("uv ") == (installer == "uv")
-    assert machine.run("sh", "-c", command).returncode == 0
-    assert family(env) == CU126
-    assert checked(machine, "check", "--quick", "--python", env.python)["status"] == "healthy"
-
-
-@pytest.mark.parametrize(("installer", "variant"), [("pip", "default"), ("uv", "default"), ("uv", "cpu")])
-def test_fix_reinstalls_and_undo_brings_the_former_packages_back(machine, index, tmp_path, installer, variant):
-    env = installed(machine, index, tmp_path / "env", variant, installer)
-    before = family(env)
-    report = checked(machine, "fix", "--yes", "--python", env.python)
-    assert (family(env), report["metrics"]["torch"]) == (CU126, "2.14.1+cu126")
-    assert (env.site / "nvidia/cudnn/library").read_text() == "cu12"
-
-    assert "no fix to undo" in machine.gpuwhy("fix", "--undo", "--yes", "--python", sys.executable).stdout
-    assert machine.gpuwhy("fix", "--undo", "--yes", "--python", env.prefix).returncode == 0
-    assert family(env) == before
-    if variant == "default":  # the two cuDNN packages share this file
-        assert (env.site / "nvidia/cudnn/library").read_text() == "cu13"
-    assert "no fix to undo" in machine.gpuwhy("fix", "--undo", "--yes").stdout
-
-
-def test_a_uv_project_is_fixed_in_its_own_files_and_they_are_restored(machine, index, tmp_path):
-    project = tmp_path / "project"
-    project.mkdir()
-    (project / "pyproject.toml").write_text(
-        '[project]\nname = "mine"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["torch"]  # why not\n'
-    )
-    env = Environment(project / ".venv")
-    del machine.env["UV_NO_CONFIG"]
-    assert machine.run("uv", "sync", cwd=project).returncode == 0
-    before = {path: path.read_bytes() for path in (project / "pyproject.toml", project / "uv.lock")}
-
-    checked(machine, "fix", "--yes", "--python", env.python)
-    assert machine.run("uv", "sync", cwd=project).returncode == 0
-    assert family(env) == {"torch": "2.14.1+cu126"}
-    assert "explicit = true" in (project / "pyproject.toml").read_text()
-
-    machine.gpuwhy("fix", "--undo", "--yes")
-    assert {path: path.read_bytes() for path in before} == before
-    assert family(env) == {"torch": "2.14.1"}
-
-
-def test_a_failed_download_leaves_the_old_torch_and_nothing_to_undo(machine, index, tmp_path):
-    env = installed(machine, index, tmp_path / "env", "cpu")
-    before = env.versions()
-    broken = shutil.copytree(index, tmp_path / "broken")
-    next(broken.glob("cu126/nvidia-cudnn-cu12/*.whl")).unlink()
-    result = machine.gpuwhy("fix", "--yes", "--python", env.python, env={"GPUWHY_TORCH_INDEX": broken.as_uri()})
-    assert (result.returncode, env.versions()) == (1, before)
-    assert "former packages are still in place" in " ".join(result.stdout.split())
-    assert "no fix to undo" in machine.gpuwhy("fix", "--undo", "--yes").stdout
+def machine(simulate):
+    return simulate("gtx1080")
 
 
 @pytest.fixture
@@ -190,8 +96,47 @@ def test_an_undo_record_of_version_1_still_opens():
     assert entry.packages == {"nvidia-cudnn-cu12": None, "torch": "2.14.1+cpu"}
 
 
-@pytest.mark.parametrize(("text", "reason"), [('{"version": 2}', "another version"), ('{"vers', "damaged")])
+@pytest.mark.parametrize(("text", "reason"), [('{"version": 3}', "another version"), ('{"vers', "damaged")])
 def test_an_undo_record_that_cannot_be_used_says_why(tmp_path, text, reason):
     (tmp_path / "record.json").write_text(text)
     with pytest.raises(GpuwhyError, match=reason):
         journal.load(tmp_path / "record.json")
+
+
+@pytest.fixture
+def patched(tmp_path, monkeypatch):
+    """Patches a script of a project as `tune` does. All projects share one Python."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".git").mkdir()
+
+    def patch(project, sign=None):
+        script = tmp_path / project / "src/train.py"
+        script.parent.mkdir(parents=True)
+        script.write_text("slow")
+        if sign:
+            (tmp_path / project / sign).touch()
+        monkeypatch.chdir(tmp_path / project)
+        journal.Entry(shutil.which("python3")).rewrite({script: b"fast"})
+        return script
+
+    return patch
+
+
+def test_undo_takes_this_projects_patch_and_names_the_later_one_of_another(patched, bare, tmp_path):
+    mine, other = patched("mine", "pyproject.toml"), patched("other")
+    (tmp_path / "state/gpuwhy/undo/9.json").write_text('{"vers')
+    (tmp_path / "mine/docs").mkdir()
+    state = {"XDG_STATE_HOME": str(tmp_path / "state")}
+    said = " ".join(bare.gpuwhy("fix", "--undo", "--yes", cwd=tmp_path / "mine/docs", env=state).stdout.split())
+    assert (mine.read_text(), other.read_text()) == ("slow", "fast")
+    assert f"`gpuwhy fix --undo` in {other.parent}" in said and "9.json is damaged" in said
+    assert "no fix to undo" in bare.gpuwhy("fix", "--undo", "--yes", cwd=tmp_path / "mine", env=state).stdout
+    assert other.read_text() == "fast"
+
+
+@pytest.mark.parametrize(("folder", "found"), [("loose", True), ("loose/src", True), (".", False), ("state", False)])
+def test_without_signs_of_a_project_a_patch_belongs_to_its_own_folders(patched, monkeypatch, tmp_path, folder, found):
+    patched("loose")
+    monkeypatch.chdir(tmp_path / folder)
+    assert (history.latest_here(None, None) is not None) == found

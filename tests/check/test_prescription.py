@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from gpuwhy.facts.install import Conda
+from gpuwhy.facts.install import Conda, Limit
 from gpuwhy.facts.machine import Driver, Gpu
 from gpuwhy.knowledge import numbers, table
 from gpuwhy.rules.setup.choice import choose
-from gpuwhy.rules.setup.prescription import prescribe
+from gpuwhy.rules.setup.prescription import prescribe, reinstall
 from support.chain import DRIVER_535, GTX_1080, RTX_3060, RTX_5090, facts
 
 INDEX = "https://download.pytorch.org/whl"
@@ -69,7 +69,7 @@ def test_the_wheel_exists_can_run_there_and_keeps_the_version(capability, driver
         python_version=python,
     )
     possible, offer = usable(capability, driver, system, processor, python), prescribe(machine)
-    assert offer.in_place == bool(possible)
+    assert bool(offer.order) == bool(possible)
     if not possible:
         assert re.search("No build|No published build|Jetson", offer.text)
         return
@@ -118,26 +118,73 @@ def test_each_shell_gets_its_own_syntax(shell, start):
     assert fix_for(system="windows", shell=shell, python=r"C:\Users\A B\python.exe").commands[0].startswith(start)
 
 
-def test_poetry_gets_an_explicit_source():
-    assert fix_for(installer="poetry", project="/p/pyproject.toml").commands == (
-        f"poetry --directory /p source add --priority=explicit pytorch-cu130 {INDEX}/cu130",
-        "poetry --directory /p add --source pytorch-cu130 torch==2.14.1+cu130",
+FORGE = {"installer": "conda", "conda": Conda("mamba", "conda-forge", ("pytorch", "torchvision")), "prefix": "/e"}
+VLLM = Limit("vllm", "torch", "==2.6.0")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "installed", "release", "cuda"),
+    [
+        (GTX_1080, "580.95", "2.13.0", "2.13.0", "12.9,<13"),
+        (GTX_1080, "580.95", "2.16.0", "2.14.1", "12.9,<13"),
+        (RTX_5090, "575.51", "2.8.0", "2.8.0", "12.9,<13"),
+        (RTX_5090, "580.95", "2.14.1", "2.14.1", "13.0,<14"),
+        (RTX_5090, "580.95", "2.6.0", "2.7.1", "12.9,<13"),
+        (RTX_3060, "535.18", "2.6.0", "2.6.0", "12.6,<13"),
+    ],
+)
+def test_conda_forge_users_stay_with_conda_forge(gpu, driver, installed, release, cuda):
+    assert fix_for(torch=installed, gpus=(gpu,), driver=Driver("fine", driver), **FORGE).commands == (
+        f"mamba install -p /e -c conda-forge pytorch-gpu={release} 'torchvision=*=cuda*' 'cuda-version>={cuda}'",
     )
 
 
-def test_conda_forge_users_stay_with_conda_forge():
-    conda = Conda("mamba", "conda-forge", ("pytorch", "torchvision"))
-    assert fix_for(torch="2.13.0", gpus=(GTX_1080,), installer="conda", conda=conda, prefix="/e").commands == (
-        "mamba install -y -p /e -c conda-forge pytorch-gpu=2.13.0 'torchvision=*=cuda*' 'cuda-version>=12.8,<13'",
-    )
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"installer": "poetry", "project": "/p/pyproject.toml"},
+        {"installer": "uv-project", "project": "/p/pyproject.toml"},
+        {**FORGE, "installer": "pixi", "project": "/p/pixi.toml"},
+        {"installer": "conda", "conda": Conda("conda", "pytorch", ("pytorch", "cpuonly"))},
+        {"packages": {"nvidia-cudnn-cu12": "9.1"}},
+        {"packages": {"nvidia-nccl-cu12": "2.1", "nvidia-nccl-cu13": "2.1"}},
+        {"packages": {"torch": "2.14.1+cpu", "triton": "3.1"}, "limits": (Limit("whisper", "triton", "<3.2"),)},
+        {"packages": {"torch": "2.5.1"}, "limits": (Limit("numba", "numpy", "<2"),)},
+    ],
+    ids=["poetry", "uv", "pixi", "conda to pip", "displaced", "both listed", "library held", "another release"],
+)
+def test_where_the_installers_command_could_do_harm_fix_is_the_command(changes):
+    assert fix_for(**changes).commands == ("gpuwhy fix --python python",)
 
 
-def test_the_closed_pytorch_channel_is_left_for_wheels():
-    conda = Conda("conda", "pytorch", ("pytorch", "cpuonly"))
-    assert fix_for(torch="2.5.1", installer="conda", conda=conda, prefix="/e").commands == (
-        "conda remove -y -p /e --force pytorch cpuonly",
-        f"python -m pip install torch==2.5.1+cu121 --index-url {INDEX}/cu121",
-    )
+def test_another_build_of_one_release_leaves_numpy_alone_and_needs_no_care():
+    fix = fix_for(packages={"torch": "2.14.1+cpu"}, limits=(Limit("numba", "numpy", "<2"),))
+    assert fix.commands == (f"python -m pip install torch==2.14.1+cu130 --index-url {INDEX}/cu130",)
+
+
+@pytest.mark.parametrize(
+    ("changes", "wheel", "in_place", "words"),
+    [
+        ({"gpus": (RTX_5090,), "limits": (VLLM,)}, "2.7.1+cu128", False, "would break an installed package: vllm"),
+        ({"gpus": (RTX_5090,), "limits": (Limit("x", "torch", "!=2.7.*"),)}, "2.8.0+cu128", True, "x requires"),
+        ({"driver": Driver("fine", "440.100"), "limits": (VLLM,)}, "2.6.0+cu126", False, "first update it"),
+        ({"limits": (VLLM,)}, "2.6.0+cu126", True, "Install PyTorch 2.6.0+cu126."),
+        ({"torch": "2.14.1+cpu", "limits": (Limit("xgboost", "nvidia-nccl-cu12", ""),)}, "2.14.1+cu126", True, "files"),
+    ],
+)
+def test_a_build_that_keeps_the_pins_of_other_packages_is_preferred(changes, wheel, in_place, words):
+    offer = prescribe(facts(**{"torch": "2.6.0+cpu", **changes}))
+    assert (str(offer.wheel), bool(offer.order), words in offer.text) == (wheel, in_place, True)
+
+
+def test_a_pip_that_cannot_read_pytorchs_index_is_upgraded_first():
+    assert fix_for(pip_version=(23, 0, 1)).commands[0] == "python -m pip install --upgrade pip"
+    assert len(fix_for(pip_version=(23, 2, 1)).commands) == 1
+
+
+def test_reinstalling_names_the_libraries_and_touches_nothing_else():
+    (step,) = reinstall(facts(libraries=("nvidia-cudnn-cu13==9.24",))).steps
+    assert " ".join(step[4:8]) == "--force-reinstall --no-deps torch==2.14.1+cu130 nvidia-cudnn-cu13==9.24"
 
 
 @pytest.mark.parametrize(
@@ -154,7 +201,7 @@ def test_the_closed_pytorch_channel_is_left_for_wheels():
 def test_when_no_wheel_fits_it_says_what_would(changes, words):
     offer = prescribe(facts(torch="2.14.1+cpu", **changes))
     assert words in offer.text
-    assert not offer.in_place
+    assert not offer.order
 
 
 def test_past_the_end_of_the_table_it_says_so():

@@ -5,7 +5,8 @@ from __future__ import annotations
 import subprocess
 import sys
 from dataclasses import dataclass
-from typing import Sequence, TextIO
+from pathlib import Path
+from typing import Mapping, Sequence, TextIO
 
 from gpuwhy import shell
 from gpuwhy.facts.machine import Shell
@@ -48,10 +49,10 @@ class Dialogue:
         self.say("" if agreed else "Left as it is. (--yes goes ahead without asking.)")
         return agreed
 
-    def run(self, step: Sequence[str]) -> bool:
+    def run(self, step: Sequence[str], folder: Path | None = None, environ: Mapping[str, str] | None = None) -> bool:
         """The installer's own output is shown as it comes."""
         try:
-            code = subprocess.run(step, stdout=self.stream).returncode
+            code = subprocess.run(step, stdout=self.stream, cwd=folder, env=environ).returncode
         except OSError as error:
             self.say(f"{step[0]} cannot be started: {error.strerror}.")
             return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import os
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,7 +16,8 @@ from gpuwhy.collect.files import children
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.state import state_folder
 
-VERSION = 1
+VERSION = 2
+_READABLE = (1, 2)
 
 
 @dataclass
@@ -48,11 +50,21 @@ class Entry:
     packages: dict[str, str | None] = field(default_factory=dict)  # a version, or the URL that it came from
     conda_packages: dict[str, str | None] = field(default_factory=dict)  # URLs
     index: str | None = None
+    folder: str | None = field(default_factory=lambda: _working_folder())  # in which it was made
+    finished: bool = True  # False while an installer is at work, and for good if gpuwhy is killed meanwhile
+
+    @property
+    def time(self) -> float:
+        return int(self.name) / 1e9 if self.name.isdigit() else 0.0
+
+    @property
+    def changes_packages(self) -> bool:
+        return bool(self.packages or self.conda_packages)
 
     def save(self) -> None:
         """An entry that holds nothing to undo is removed."""
         document = json.dumps({"version": VERSION, **asdict(self)}, indent=1).encode()
-        holds_something = self.files or self.packages or self.conda_packages
+        holds_something = self.files or self.changes_packages
         files.write(_folder() / f"{self.name}.json", document if holds_something else None)
 
     def rewrite(self, contents: Mapping[Path, bytes]) -> None:
@@ -75,23 +87,36 @@ class Entry:
         files.write(_folder() / f"{self.name}.json", None)
 
 
-def latest(python: str | None = None) -> Entry | None:
-    """Of any Python, or of this one's environment, where python and python3 share a folder."""
-    entries = (load(path) for path in reversed(children(_folder())) if path.suffix == ".json")
-    return next((entry for entry in entries if not python or Path(python).parent == Path(entry.python).parent), None)
+def entries() -> tuple[list[Entry], list[str]]:
+    """The latest first, and what is wrong with each record that cannot be read."""
+    found, faults = [], []
+    for path in reversed(children(_folder())):
+        try:
+            found += [load(path)] if path.suffix == ".json" else []
+        except GpuwhyError as error:
+            faults.append(str(error))
+    return found, faults
 
 
 def load(path: Path) -> Entry:
     try:
         document = json.loads(files.read(path) or b"")
-        if document.pop("version") != VERSION:
+        if document.pop("version") not in _READABLE:
             raise GpuwhyError(f"{path} was written by another version of gpuwhy: undo with that version")
         saved = [SavedFile(**file) for file in document["files"]]
         for file in saved:
             base64.b64decode(file.before or "", validate=True)
+        document.setdefault("folder", None)
         return Entry(**{**document, "name": path.stem, "files": saved})
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise GpuwhyError(f"the undo record {path} is damaged. Move it away to undo earlier fixes.") from error
+        raise GpuwhyError(f"the undo record {path} is damaged") from error
+
+
+def _working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:  # it was deleted
+        return None
 
 
 def _folder() -> Path:

@@ -1,47 +1,70 @@
-"""`gpuwhy fix --undo`: the files and packages of the latest fix, as they were."""
+"""`gpuwhy fix --undo`: the files and packages of one fix or patch, as they were."""
 
 from __future__ import annotations
 
 import os
+import tempfile
 from pathlib import Path
 
-from gpuwhy.actions import files, snapshot
+from gpuwhy.actions import files
 from gpuwhy.actions.dialogue import Dialogue
-from gpuwhy.actions.journal import Entry, SavedFile, latest
+from gpuwhy.actions.history import title_of
+from gpuwhy.actions.install import spare
+from gpuwhy.actions.install.former import WayBack
+from gpuwhy.actions.install.plan import NoPlanError, table_of
+from gpuwhy.actions.install.snapshot import Site
+from gpuwhy.actions.journal import Entry, SavedFile
 from gpuwhy.collect.files import home_of
-from gpuwhy.collect.install import InstallSurvey, find_python
+from gpuwhy.collect.install import InstallSurvey
 from gpuwhy.errors import GpuwhyError
-from gpuwhy.facts.install import Install
-from gpuwhy.rules.setup.installers import Step
 
-
-def latest_for(python: str | None) -> Entry | None:
-    return latest(_examined(find_python(python, os.environ)).python if python else None)
-
-
-def _examined(python: str) -> Install:
-    install = InstallSurvey(python, os.environ).result(home_of(os.environ))
-    if install.error:
-        raise GpuwhyError(f"cannot undo: {install.error}")
-    return install
+NOT_DONE = 1
 
 
 def undo(entry: Entry, dialogue: Dialogue) -> bool:
     """Whether it was done."""
-    steps = _package_steps(entry)
-    details = [_described(file) for file in entry.files] + dialogue.spelled(steps)
-    if not dialogue.agrees("Undo the latest fix:", details):
-        return False
-    if not all(map(dialogue.run, steps)):
-        raise GpuwhyError("the former packages could not be installed. The record is kept: try again later.", 1)
+    with tempfile.TemporaryDirectory(prefix="gpuwhy-") as scratch:
+        try:
+            way = _way_back(entry, Path(scratch))
+            steps = way.steps if way else []
+        except NoPlanError as error:
+            raise GpuwhyError(" ".join(["cannot undo:", str(error), *error.output]), NOT_DONE) from error
+        details = table_of(way.changes, way.now) if way else []
+        details += [
+            *(_described(file) for file in entry.files if not _is_an_installers(file)),
+            *dialogue.spelled(steps),
+        ]
+        if not dialogue.agrees(f"Undo {title_of(entry)}:", details):
+            return False
+        left = way.take(dialogue.run) if way else []
+    if left:
+        raise GpuwhyError(f"not all is as it was: {'; '.join(left)}. The record is kept: try again later.", NOT_DONE)
     restore_files(entry)
+    if way:
+        spare.discard(way.folder)
     return True
+
+
+def _way_back(entry: Entry, scratch: Path) -> WayBack | None:
+    if not (entry.changes_packages and os.path.lexists(entry.python)):
+        return None
+    install = InstallSurvey(entry.python, os.environ).result(Path(entry.folder or home_of(os.environ)))
+    if install.error:
+        raise GpuwhyError(f"cannot undo: {install.error}")
+    way = WayBack(entry, install, Site.of(entry.python), scratch)
+    broken = way.leave_what_is_needed()
+    if broken:
+        told = "; ".join(map(str, broken))
+        raise NoPlanError(f"that would break what was installed since the fix ({told}). Remove that first.")
+    return way
 
 
 def restore_files(entry: Entry) -> list[Path]:
     """Return where the versions that were edited since are kept."""
     spares = []
     for file in entry.files:
+        if _is_an_installers(file) and (_changed_since(file) or not Path(file.path).parent.exists()):
+            continue
         if _changed_since(file):
             spares.append(_spare(file))
             files.write(spares[-1], files.read(Path(file.path)))
@@ -50,10 +73,9 @@ def restore_files(entry: Entry) -> list[Path]:
     return spares
 
 
-def _package_steps(entry: Entry) -> list[Step]:
-    if not (entry.packages or entry.conda_packages):
-        return []
-    return snapshot.restoring_steps(entry, _examined(entry.python))
+def _is_an_installers(file: SavedFile) -> bool:
+    """conda's and pixi's own notes on the environment, which no user edits."""
+    return Path(file.path).parent.name == "conda-meta"
 
 
 def _described(file: SavedFile) -> str:

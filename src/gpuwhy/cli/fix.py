@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpuwhy.cli import check, output
+from gpuwhy.errors import GpuwhyError
 
 if TYPE_CHECKING:
     from gpuwhy.actions.dialogue import Dialogue
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show the changes, and make none")
     parser.add_argument("-y", "--yes", action="store_true", help="make the changes without asking")
     parser.add_argument(
-        "--undo", action="store_true", help="restore the files and packages of the latest fix or tune --apply"
+        "--undo", action="store_true", help="take back the latest fix or tune --apply in this project or environment"
     )
     check.add_subject(parser)
     output.add_arguments(parser)
@@ -31,6 +32,7 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _fix(options: argparse.Namespace) -> int:
+    from gpuwhy.actions import history
     from gpuwhy.actions.fix import apply
     from gpuwhy.diagnose.machine import report_of
     from gpuwhy.diagnose.machine_cures import can_be_mended
@@ -39,6 +41,9 @@ def _fix(options: argparse.Namespace) -> int:
     facts = check.examine(options)
     report = report_of(facts)
     dialogue = _dialogue(options, shell_of(facts.machine))
+    way_back = _undo_command(options, dialogue)
+    if history.was_interrupted(facts.install.python):
+        raise GpuwhyError(f"an earlier fix of this environment did not finish. First run: {way_back}", NOT_DONE)
     if not can_be_mended(facts, report.findings):
         nothing_wrong = report.status == "healthy"
         dialogue.say(
@@ -47,10 +52,10 @@ def _fix(options: argparse.Namespace) -> int:
         code = output.emit(report, options)
         return check.UNREADABLE_INPUT if facts.install.error else code
     dialogue.say(report.verdict)
-    if apply(facts, report.findings, dialogue):
-        dialogue.say("Checking again.")
-        report = report_of(check.examine(options))
-        return output.emit(replace(report, notes=(*report.notes, "To go back: gpuwhy fix --undo")), options)
+    after = apply(facts, report.findings, dialogue, lambda: check.examine(options))
+    if after:
+        report = report_of(after)
+        return output.emit(replace(report, notes=(*report.notes, f"To go back: `{way_back}`")), options)
     if dialogue.cannot_ask:
         dialogue.say(dialogue.cannot_ask)
     return output.emit(report, options) if _wants_document(options) else int(report.has_error)
@@ -59,17 +64,24 @@ def _fix(options: argparse.Namespace) -> int:
 def _undo(options: argparse.Namespace) -> int:
     import os
 
-    from gpuwhy.actions.undo import latest_for, undo
+    from gpuwhy.actions import history
+    from gpuwhy.actions.undo import undo
     from gpuwhy.collect.system import describe
     from gpuwhy.report import Report
     from gpuwhy.shell import shell_of
 
     dialogue = _dialogue(options, options.shell or shell_of(describe(os.environ)))
-    entry = latest_for(options.python)
+    entry = history.latest_here(options.python, options.config)
     done = entry is not None and undo(entry, dialogue)
     outcome = "The fix is undone." if done else dialogue.cannot_ask or "Nothing was changed."
-    output.emit(Report("unknown", outcome if entry else "There is no fix to undo."), options)
+    verdict = outcome if entry else "There is no fix to undo in this project or environment."
+    output.emit(Report("unknown", verdict, notes=history.others(entry, dialogue.syntax)), options)
     return 0 if done or entry is None or options.dry_run else NOT_DONE
+
+
+def _undo_command(options: argparse.Namespace, dialogue: Dialogue) -> str:
+    python = ("--python", options.python) if options.python else ()
+    return dialogue.spelled([("gpuwhy", "fix", "--undo", *python)])[0]
 
 
 def _dialogue(options: argparse.Namespace, syntax: Shell) -> Dialogue:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Mapping
 
-from gpuwhy.collect import environments, installer, packages, toolkit
+from gpuwhy.collect import environments, installer, packages, requirements, toolkit
 from gpuwhy.collect.child import SCRIPTS, Answer, Child
+from gpuwhy.collect.files import text_of
 from gpuwhy.collect.pythons import python_on_path
 from gpuwhy.collect.system import processor_named
 from gpuwhy.facts.install import Install, Torch
@@ -78,9 +80,13 @@ def _install(said: Mapping[str, Any], environ: Mapping[str, str], cwd: Path) -> 
         processor=processor_named(said["platform"]) if said["bits"] == 64 else "x86",
         installer=manager,
         project=project,
+        project_variants=tuple(re.findall(r"/(cu\d{3})\b", text_of(Path(project)))) if project else (),
         conda=installer.read_conda(prefix, environ),
         has_pip="pip" in files,
-        locked=_locked(said, environ),
+        pip_version=packages.read_pip_version(files["pip"]) if "pip" in files else None,
+        limits=requirements.limits_near_torch(records, said["markers"], project),
+        libraries=requirements.libraries_of_torch(records, said["markers"]),
+        locked=_locked(said, environ, folder),
         index=environ.get(INDEX_VARIABLE) or None,
         companions={name: companion for name, companion in companions.items() if companion},
         others=environments.find_others(prefix, environ, cwd),
@@ -103,8 +109,10 @@ def _shadow(cwd: Path, installed: Path | None) -> str | None:
     return next((str(cwd / name) for name in ("torch.py", "torch/__init__.py") if os.path.isfile(cwd / name)), None)
 
 
-def _locked(said: Mapping[str, Any], environ: Mapping[str, str]) -> bool:
+def _locked(said: Mapping[str, Any], environ: Mapping[str, str], torch: Path | None) -> bool:
     if said["managed"] and not said["virtual"] and not environ.get("PIP_BREAK_SYSTEM_PACKAGES"):
         return True
-    # Where it cannot write, pip falls back to the user's own folder, if this Python reads that.
-    return os.path.isdir(said["site"]) and not os.access(said["site"], os.W_OK) and not said["user_site"]
+    # pip would fall back to the user's own folder, which every Python of this version reads. That is in order only
+    # where torch is there already.
+    in_own_folder = torch is not None and str(torch.parent) == said["user_site"]
+    return os.path.isdir(said["site"]) and not os.access(said["site"], os.W_OK) and not in_own_folder

@@ -10,7 +10,7 @@ from typing import Iterable
 
 from gpuwhy.collect.files import children, text_of
 from gpuwhy.facts.install import Companion, Torch
-from gpuwhy.knowledge import pair
+from gpuwhy.knowledge import numbers, pair
 
 _RECORD = re.compile(r"([\w.]+?)-(\d[^-]*)(?:-py[\d.]+)?\.(?:dist|egg)-info")
 _ARCHITECTURES = re.compile(rb"((?:(?:sm|compute)_\d{2,3}[af]? ?){2,})\0")
@@ -40,6 +40,10 @@ def read_torch(folder: Path) -> Torch | None:
         cuda_built=cuda is not None,
         xpu_built=_assigned(source, "xpu") is not None or "+xpu" in version,
     )
+
+
+def read_pip_version(module: Path) -> tuple[int, ...] | None:
+    return numbers(_assigned(text_of(module), "__version__") or "") or None
 
 
 def read_architectures(folder: Path) -> tuple[str, ...] | None:

@@ -47,7 +47,7 @@ def installation(facts: Facts, findings: Sequence[Finding]) -> Prescription | No
         offer = companion_mismatch.prescription(facts)
     elif "no-cuda-gpu" in faults:
         offer = prescribe_for_other_gpu(facts)
-    return offer if offer and offer.in_place else None
+    return offer if offer and offer.order else None
 
 
 def can_be_mended(facts: Facts, findings: Sequence[Finding]) -> bool:

@@ -98,7 +98,7 @@ def _python(facts: Facts) -> Link:
     install = facts.install
     if install.error:
         return Link("Python", "broken", install.error)
-    manager = {"uv-project": "a uv project", "poetry": "a poetry project"}.get(
+    manager = {"uv-project": "a uv project", "poetry": "a poetry project", "pixi": "a pixi workspace"}.get(
         install.installer or "", install.installer
     )
     return Link("Python", "fine", f"{install.python} ({dotted(install.python_version or ())}, {manager})")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Mapping
 
-Installer = Literal["pip", "uv", "uv-project", "poetry", "conda"]
+Installer = Literal["pip", "uv", "uv-project", "poetry", "conda", "pixi"]
 EnvironmentKind = Literal["conda", "venv", "python"]
 
 
@@ -75,6 +75,18 @@ class Conda:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """What one installed package requires of another."""
+
+    package: str
+    name: str  # of the other
+    specifier: str  # such as "==2.6.0"; empty where any version will do
+
+    def __str__(self) -> str:
+        return f"{self.package} requires {self.name}{self.specifier}"
+
+
+@dataclass(frozen=True)
 class Install:
     python: str | None = None  # the executable
     python_version: tuple[int, ...] | None = None
@@ -85,9 +97,13 @@ class Install:
     prefix: str | None = None
     processor: str | None = None  # that this Python was built for: "x86_64", "aarch64", "x86"
     installer: Installer | None = None
-    project: str | None = None  # the pyproject.toml of a uv or poetry project
+    project: str | None = None  # the pyproject.toml or pixi.toml of the project that owns the environment
+    project_variants: tuple[str, ...] = ()  # the builds whose indexes that file names
     conda: Conda | None = None
     has_pip: bool | None = None
+    pip_version: tuple[int, ...] | None = None
+    limits: tuple[Limit, ...] = ()  # of other packages, on torch and on what comes with it
+    libraries: tuple[str, ...] = ()  # NVIDIA's packages and triton, as the installed torch requires them
     locked: bool = False  # the system's own, or read-only: nothing should be installed into it
     index: str | None = None  # a mirror of PyTorch's wheel index
     companions: Mapping[str, Companion] = field(default_factory=dict)  # where absent, `packages` serves

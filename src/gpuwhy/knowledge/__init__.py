@@ -27,3 +27,15 @@ def pair(version: str | None) -> tuple[int, int] | None:
 
 def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
+
+
+def satisfies(version: str, specifier: str) -> bool:
+    """As pip judges it: ==2.6.0 accepts 2.6.0+cu124. A version that cannot be read meets only an empty specifier."""
+    if not specifier:
+        return True
+    from packaging.specifiers import SpecifierSet
+
+    try:
+        return SpecifierSet(specifier).contains(version, prereleases=True)
+    except ValueError:
+        return False

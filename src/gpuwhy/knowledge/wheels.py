@@ -57,6 +57,11 @@ def newest_release() -> str:
     return str(table("wheels")["releases"][-1]["torch"][-1])
 
 
+def releases() -> list[str]:
+    """The last patch of each release, oldest first."""
+    return [release["torch"][-1] for release in table("wheels")["releases"]]
+
+
 def companion_for(torch: str, package: str) -> str | None:
     """The version of torchvision or torchaudio that was released with this torch."""
     release = _release_of(torch)
@@ -103,7 +108,7 @@ def _architectures(release: Any, variant: str, platform: str) -> Any:
 
 def _covers(row: Any, torch: str, platform: str) -> bool:
     first, last = map(numbers, row["torch"])
-    return platform in row["platforms"] and first <= numbers(torch)[:2] <= last
+    return platform in row["platforms"] and first <= numbers(torch) and numbers(torch)[:2] <= last
 
 
 def _names(row: Any) -> tuple[str, ...]:

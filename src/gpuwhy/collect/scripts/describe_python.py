@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import platform
 import site
 import sys
 import sysconfig
@@ -25,7 +26,12 @@ facts = {
     "platform": sysconfig.get_platform() if os.name == "nt" else os.uname().machine,
     "bits": 64 if sys.maxsize > 2**32 else 32,
     "site": sysconfig.get_path("purelib"),
-    "user_site": bool(site.ENABLE_USER_SITE),
+    "user_site": site.getusersitepackages() if site.ENABLE_USER_SITE else None,
+    "markers": {
+        "python_version": ".".join(platform.python_version_tuple()[:2]),
+        "python_full_version": platform.python_version().rstrip("+"),
+        "platform_machine": platform.machine(),
+    },
     "managed": os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")),
     "modules": {name: folder_of(name) for name in ("torch", "torchvision", "torchaudio", "pip")},
 }

@@ -5,9 +5,9 @@ from dataclasses import replace
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup import installers
 from gpuwhy.rules.setup.elsewhere import nothing_to_install_for, withheld_by_scheduler
-from gpuwhy.rules.setup.prescription import Prescription, prescribe, prescribe_for_other_gpu
+from gpuwhy.rules.setup.installers import Order
+from gpuwhy.rules.setup.prescription import Prescription, ordering, prescribe, prescribe_for_other_gpu
 from gpuwhy.rules.setup.reach import no_nvidia, quoted
 
 DOC = """\
@@ -34,14 +34,13 @@ def prescription(facts: Facts) -> Prescription:
             return Prescription(
                 "This Python belongs to the system. Make a virtual environment, and install torch there."
             )
-        recipe = installers.default_index_recipe(install, ["torch"])
-        return Prescription("Install PyTorch. The ordinary build uses Apple's GPU.", recipe, None, True)
+        return ordering(facts, "Install PyTorch. The ordinary build uses Apple's GPU.", Order({"torch": ""}))
     if withheld_by_scheduler(facts):
         return Prescription("The check on a GPU node names the build to install.")
     if nothing_to_install_for(facts) and not facts.machine.hosted:
         offer = prescribe_for_other_gpu(facts) or prescribe(facts, "cpu")
         unsure = f"If there is an NVIDIA card, get it to show first, and check again. Without one: {offer.text}"
-        return offer if no_nvidia(facts) else replace(offer, text=unsure, in_place=False)
+        return offer if no_nvidia(facts) else replace(offer, text=unsure, order=None)
     return prescribe(facts)
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Sequence
 
 from gpuwhy.facts import Facts
+from gpuwhy.facts.install import Limit
 from gpuwhy.facts.machine import Driver
 from gpuwhy.knowledge import drivers, numbers, wheels
 from gpuwhy.knowledge.cards import Card, card_of, runs_on
 from gpuwhy.knowledge.wheels import Wheel
 from gpuwhy.rules.setup.build import build_of, platform_of
+from gpuwhy.rules.setup.limits import broken_by
 from gpuwhy.rules.setup.reach import cards_in_play
 
 # Among the variants that fit, the best tried comes first.
@@ -27,10 +29,12 @@ class Choice:
     other_python: bool = False
     newer_driver: bool = False
     cards: tuple[Card, ...] = ()  # that the wheel was chosen for
+    limits: tuple[Limit, ...] = ()  # which the wheel that would otherwise be best breaks
+    blocked: bool = False  # every wheel that fits breaks one, and so does this
 
     @property
     def fits_now(self) -> bool:
-        return self.wheel is not None and not (self.other_python or self.newer_driver)
+        return self.wheel is not None and not (self.other_python or self.newer_driver or self.blocked)
 
 
 def driver_of(facts: Facts) -> Driver:
@@ -42,9 +46,21 @@ def driver_of(facts: Facts) -> Driver:
 
 def choose(facts: Facts, family: str = "cu") -> Choice:
     """`family` is how the variant's name begins: "cu", "rocm", "xpu" or "cpu"."""
+    offered = [wheel for wheel in wheels.published(platform_of(facts)) if wheel.variant.startswith(family)]
+    free = _among(offered, facts, family)
+    in_place = free.wheel and not (free.other_python or facts.install.locked)
+    limits = broken_by(free.wheel, facts.install) if free.wheel and in_place else ()
+    if not limits:
+        return free
+    kept = _among([wheel for wheel in offered if not broken_by(wheel, facts.install)], facts, family)
+    if kept.wheel and not kept.other_python and kept.cards == free.cards:
+        return replace(kept, limits=limits)
+    return replace(free, limits=limits, blocked=True)
+
+
+def _among(offered: Sequence[Wheel], facts: Facts, family: str) -> Choice:
     known = {card for card in map(card_of, cards_in_play(facts)) if card} if family == "cu" else set()
     cards = sorted(known, key=lambda card: card.capability)
-    offered = [wheel for wheel in wheels.published(platform_of(facts)) if wheel.variant.startswith(family)]
     offered = [wheel for wheel in offered if not facts.machine.glibc or facts.machine.glibc >= wheel.glibc]
     for other_python, newer_driver in ((False, False), (False, True), (True, False), (True, True)):
         for start in range(max(1, len(cards))):  # where no wheel serves every card, the oldest give way
@@ -53,8 +69,8 @@ def choose(facts: Facts, family: str = "cu") -> Choice:
                 wheel
                 for wheel in offered
                 if (other_python or _fits_python(wheel, facts))
-                and _fits_cards(wheel, served)
-                and _fits_driver(wheel, facts, served, newer_driver)
+                and _fits_cards(wheel.architectures, served)
+                and _fits_driver(wheel.cuda, facts, served, newer_driver)
             ]
             if fitting:
                 return Choice(_best(fitting, facts, served), other_python, newer_driver, served)
@@ -74,16 +90,22 @@ def _oldest_python(facts: Facts) -> tuple[int, ...]:
     return next(same, (3, 10))
 
 
-def _fits_cards(wheel: Wheel, cards: Sequence[Card]) -> bool:
+def serves(architectures: tuple[str, ...], cuda: tuple[int, int], facts: Facts, cards: Sequence[Card]) -> bool:
+    """Whether a build that is no wheel runs on these cards, with a driver that is known to be recent enough."""
+    known = drivers.supports(driver_of(facts), cuda, facts.machine) is not None
+    return known and _fits_cards(architectures, cards) and _fits_driver(cuda, facts, cards, False)
+
+
+def _fits_cards(architectures: tuple[str, ...], cards: Sequence[Card]) -> bool:
     # A Jetson's driver comes with JetPack, and only builds made for that JetPack are known to work with it.
-    return all(runs_on(wheel.architectures, card.capability) and not card.jetson for card in cards)
+    return all(runs_on(architectures, card.capability) and not card.jetson for card in cards)
 
 
-def _fits_driver(wheel: Wheel, facts: Facts, cards: Sequence[Card], may_update: bool) -> bool:
-    if wheel.cuda is None:
+def _fits_driver(cuda: tuple[int, int] | None, facts: Facts, cards: Sequence[Card], may_update: bool) -> bool:
+    if cuda is None:
         return True
     ceilings = [card.last_driver for card in cards if card.last_driver]
-    if ceilings and not drivers.supports(Driver(version=str(min(ceilings))), wheel.cuda, facts.machine):
+    if ceilings and not drivers.supports(Driver(version=str(min(ceilings))), cuda, facts.machine):
         return False
     if may_update:
         return True
@@ -91,7 +113,7 @@ def _fits_driver(wheel: Wheel, facts: Facts, cards: Sequence[Card], may_update: 
     branch = numbers(driver.version or "")[:1]
     if branch and any(branch[0] < (drivers.first_branch(card) or 0) for card in cards):
         return False
-    return drivers.supports(driver, wheel.cuda, facts.machine) is not False
+    return drivers.supports(driver, cuda, facts.machine) is not False
 
 
 def _best(fitting: Sequence[Wheel], facts: Facts, cards: Sequence[Card]) -> Wheel:
@@ -100,6 +122,8 @@ def _best(fitting: Sequence[Wheel], facts: Facts, cards: Sequence[Card]) -> Whee
     sure = bool(cards) and bool(driver.version or driver.cuda)
 
     def variant_rank(wheel: Wheel) -> int:
+        if wheel.variant in facts.install.project_variants and sure:
+            return -1
         if wheel.variant == _SAFEST and not sure:
             return -1
         return _PREFERRED.index(wheel.variant) if wheel.variant in _PREFERRED else len(_PREFERRED)

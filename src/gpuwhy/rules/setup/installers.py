@@ -1,114 +1,129 @@
-"""The commands that put a wheel in place of what is installed, for each installer."""
+"""The commands that put a build in place of what is installed, for each installer."""
 
 from __future__ import annotations
 
-import json
-import ntpath
-import posixpath
 from dataclasses import dataclass
-from typing import Sequence, Tuple
+from typing import Mapping, Tuple
 
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Conda, Install
-from gpuwhy.knowledge import wheels
-from gpuwhy.location import Location
-from gpuwhy.report import Edit
+from gpuwhy.knowledge import libraries, wheels
 
 Step = Tuple[str, ...]
 NEW_ENVIRONMENT = "torch-env"
+# An older pip rejects wheels on PyTorch's index over the spelling of their names, as in typing_extensions.
+OLDEST_PIP = (23, 2)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    steps: tuple[Step, ...]
-    addition: Edit | None = None  # text to append to the project's pyproject.toml before the steps
-    download: Step | None = None  # fetches what the last step installs, where the step before it removes something
+class Order:
+    """What is to be installed."""
+
+    versions: Mapping[str, str]  # of torch and its companions, without a tag; empty where the installer is to choose
+    variant: str | None = None  # None for the default index, and for conda-forge
+    conda_cuda: tuple[int, int] | None = None  # the CUDA version of a build from conda-forge
+
+    def tagged(self, name: str) -> str:
+        return f"{self.versions[name]}+{self.variant}" if self.variant else self.versions[name]
+
+    @property
+    def pins(self) -> Step:
+        """Each names its variant, as in torch==2.7.1+cu126. Without the tag, every installer keeps what is there."""
+        return tuple(f"{name}=={self.tagged(name)}" if version else name for name, version in self.versions.items())
+
+    def displaces(self, name: str) -> bool:
+        """Whether a library that comes with it would overwrite this package's files."""
+        release = self.versions.get("torch")
+        return bool(release and self.variant and libraries.is_foreign(name, release, self.variant))
 
 
-def recipe(facts: Facts, pins: Sequence[str], variant: str) -> Recipe:
-    """Each pin names its variant, as in torch==2.7.1+cu126. Without the tag, every installer keeps what is there."""
-    install = facts.install
-    index = wheels.index_of(variant, install.index)
-    name = f"pytorch-{variant}"
-    if install.installer == "uv-project" and install.project:
-        # Without `explicit`, uv would take every other package from PyTorch's index too, in whatever old version.
-        table = f'[[tool.uv.index]]\nname = "{name}"\nurl = {json.dumps(index)}\nexplicit = true'
-        add = ("uv", "add", "--project", _folder(install.project), *pins, "--index", f"{name}={index}")
-        return Recipe((add,), Edit(Location(install.project), table))
-    if install.installer == "poetry" and install.project:
-        poetry = ("poetry", "--directory", _folder(install.project))
-        source = (*poetry, "source", "add", "--priority=explicit", name, index)
-        return Recipe((source, (*poetry, "add", "--source", name, *pins)))
-    steps = [*_getting_pip(install), (*pip(install, "install"), *pins, "--index-url", index, *_force(install))]
-    owned = _owned_by_conda(install, pins)
-    if not (install.conda and owned):
-        return Recipe(tuple(steps))
+def steps(install: Install, order: Order) -> tuple[Step, ...]:
+    """conda is left to show its plan and ask."""
+    if install.conda and order.conda_cuda:
+        return (conda(install, install.conda, "install", *conda_forge_words(order)),)
+    owned = owned_by_conda(install, order)
     # pip would overwrite conda's files, and conda would bring them back.
-    steps.insert(-1, conda(install, install.conda, "remove", "--force", *owned))
-    download = (install.python or "python", "-m", "pip", "download", *pins, "--index-url", index)
-    return Recipe(tuple(steps), download=download)
+    removal = [conda(install, install.conda, "remove", "-y", "--force", *owned)] if install.conda and owned else []
+    return (*_getting_pip(install), *removal, (*_pip_install(install), *order.pins, *_index(install, order)))
 
 
-def default_index_recipe(install: Install, pins: Sequence[str]) -> Recipe:
-    """For a Mac, which has only one build."""
-    if install.project and install.installer == "poetry":
-        return Recipe((("poetry", "--directory", _folder(install.project), "add", *pins),))
-    if install.project:
-        return Recipe((("uv", "add", "--project", _folder(install.project), *pins),))
-    return Recipe((*_getting_pip(install), (*pip(install, "install"), *pins)))
+def reinstalling_steps(install: Install, order: Order) -> tuple[Step, ...]:
+    """Without --no-deps, numpy and everything else that torch needs would be upgraded too."""
+    command, index = _pip_install(install), _index(install, order)
+    wanted = {library.partition("==")[0] for library in install.libraries}
+    # With these beside torch's own requirements, the installer refuses a library that another package cannot use.
+    kept = sorted({limit.name + limit.specifier for limit in install.limits if limit.name in wanted})
+    again = (*command, "--force-reinstall", "--no-deps", *order.pins, *install.libraries, *kept, *index)
+    unread = not install.python and order.variant != "cpu"  # then the libraries are not known by name
+    return (*_getting_pip(install), again, *([(*command, *order.pins, *index)] if unread else []))
 
 
-def conda_forge_recipe(install: Install, manager: Conda, release: str, cuda: tuple[int, int]) -> Recipe:
-    companions = [f"{name}=*=cuda*" for name in wheels.COMPANIONS if name in manager.packages]
-    toolkit = f"cuda-version>={cuda[0]}.{cuda[1]},<{cuda[0] + 1}"
-    step = conda(install, manager, "install", "-c", "conda-forge", f"pytorch-gpu={release}", *companions, toolkit)
-    return Recipe((step,))
-
-
-def fresh_recipe(facts: Facts, pins: Sequence[str], variant: str, python: str | None) -> Recipe:
+def fresh_steps(facts: Facts, order: Order, python: str | None) -> tuple[Step, ...]:
     """A new environment in the current folder, made by this Python or by that version of Python."""
     install, windows = facts.install, facts.machine.system == "windows"
     inside = f"{NEW_ENVIRONMENT}\\Scripts\\python.exe" if windows else f"{NEW_ENVIRONMENT}/bin/python"
     create: Step = (install.python or "python", "-m", "venv", NEW_ENVIRONMENT)
-    if python and install.conda:
-        create = (install.conda.program, "create", "-y", "-p", f"./{NEW_ENVIRONMENT}", f"python={python}", "pip")
+    if python and install.conda and install.installer != "pixi":
+        create = (install.conda.program, "create", "-p", f"./{NEW_ENVIRONMENT}", f"python={python}", "pip")
         inside = f"{NEW_ENVIRONMENT}\\python.exe" if windows else inside
-    elif python and install.installer in ("uv", "uv-project"):
+    elif python and uses_uv(install):
         create = ("uv", "venv", "--seed", "--python", python, NEW_ENVIRONMENT)
     elif python:
         create = (*(("py", f"-{python}") if windows else (f"python{python}",)), "-m", "venv", NEW_ENVIRONMENT)
-    return Recipe(
-        (create, (inside, "-m", "pip", "install", *pins, "--index-url", wheels.index_of(variant, install.index)))
-    )
+    pip = (inside, "-m", "pip", "install")
+    return (create, (*pip, "--upgrade", "pip"), (*pip, *order.pins, *index_words(order.variant, install.index, False)))
 
 
-def pip(install: Install, action: str) -> Step:
-    python = install.python or "python"
-    if install.installer in ("uv", "uv-project"):
-        return ("uv", "pip", action, "--python", python)
-    return (python, "-m", "pip", action)
+def gpuwhy_fix(install: Install) -> Step:
+    return ("gpuwhy", "fix", *(("--python", install.python) if install.python else ()))
+
+
+def uses_uv(install: Install) -> bool:
+    return install.installer in ("uv", "uv-project")
+
+
+def has_old_pip(install: Install) -> bool:
+    return install.pip_version is not None and install.pip_version < OLDEST_PIP
+
+
+def index_words(variant: str | None, mirror: str | None, for_uv: bool) -> Step:
+    """uv would put an index from the user's settings before that of --index-url, and look for torch only there."""
+    return ("--index" if for_uv else "--index-url", wheels.index_of(variant, mirror)) if variant else ()
 
 
 def conda(install: Install, manager: Conda, action: str, *words: str) -> Step:
-    return (manager.program, action, "-y", *(("-p", install.prefix) if install.prefix else ()), *words)
+    return (manager.program, action, *(("-p", install.prefix) if install.prefix else ()), *words)
+
+
+def conda_forge_words(order: Order) -> Step:
+    companions = [f"{name}=*=cuda*" for name in wheels.COMPANIONS if name in order.versions]
+    return ("-c", "conda-forge", f"pytorch-gpu={order.versions['torch']}", *companions, f"cuda-version{toolkit(order)}")
+
+
+def toolkit(order: Order) -> str:
+    major, minor = order.conda_cuda or (0, 0)
+    return f">={major}.{minor},<{major + 1}"
+
+
+def owned_by_conda(install: Install, order: Order) -> tuple[str, ...]:
+    packages = install.conda.packages if install.conda else ()
+    return packages if "torch" in order.versions else tuple(name for name in packages if name in order.versions)
+
+
+def _pip_install(install: Install) -> Step:
+    python = install.python or "python"
+    return ("uv", "pip", "install", "--python", python) if uses_uv(install) else (python, "-m", "pip", "install")
+
+
+def _index(install: Install, order: Order) -> Step:
+    return index_words(order.variant, install.index, uses_uv(install))
 
 
 def _getting_pip(install: Install) -> list[Step]:
-    needed = install.has_pip is False and install.installer != "uv"
-    return [(install.python or "python", "-m", "ensurepip")] if needed else []
-
-
-def _owned_by_conda(install: Install, pins: Sequence[str]) -> tuple[str, ...]:
-    names = {pin.partition("==")[0] for pin in pins}
-    packages = install.conda.packages if install.conda else ()
-    return packages if "torch" in names else tuple(name for name in packages if name in names)
-
-
-def _force(install: Install) -> Step:
-    """NVIDIA's packages for CUDA 12 and 13 write to the same files. With both listed, either may be the one on disk."""
-    both = {"nvidia-cudnn-cu12", "nvidia-cudnn-cu13"} <= set(install.packages)
-    return ("--force-reinstall",) if both else ()
-
-
-def _folder(path: str) -> str:
-    return (ntpath if "\\" in path else posixpath).dirname(path) or "."
+    if uses_uv(install):
+        return []
+    missing = install.has_pip is False
+    first: list[Step] = [(install.python or "python", "-m", "ensurepip")] if missing else []
+    # Python brings a pip that is recent enough from 3.11.5 on.
+    old = has_old_pip(install) or (missing and (install.python_version or ()) < (3, 11, 5))
+    return [*first, (*_pip_install(install), "--upgrade", "pip")] if old else first

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Sequence
 
 from gpuwhy import shell
 from gpuwhy.facts import Facts
+from gpuwhy.facts.install import Install
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.knowledge import dotted, drivers, numbers, table, wheels
 from gpuwhy.knowledge.cards import card_of, has_own_build, runs_on
 from gpuwhy.knowledge.wheels import Wheel
 from gpuwhy.prose import capitalised
 from gpuwhy.report import Fix
-from gpuwhy.rules.setup import installers
+from gpuwhy.rules.setup import installers, limits
 from gpuwhy.rules.setup.build import build_of, platform_of, tag_of
-from gpuwhy.rules.setup.choice import Choice, choose, driver_of
-from gpuwhy.rules.setup.installers import Recipe
+from gpuwhy.rules.setup.choice import Choice, choose, driver_of, serves
+from gpuwhy.rules.setup.installers import Order, Step
 from gpuwhy.rules.setup.reach import card_name, cards_in_play, first_card
 
 _SERIES = {"GTX 900": (5, 2), "RTX 20": (7, 5), "RTX 40": (8, 9), "RTX 50": (12, 0)}
@@ -25,15 +26,14 @@ _SERIES = {"GTX 900": (5, 2), "RTX 20": (7, 5), "RTX 40": (8, 9), "RTX 50": (12,
 @dataclass(frozen=True)
 class Prescription:
     text: str
-    recipe: Recipe | None = None
+    steps: tuple[Step, ...] = ()  # to paste
     wheel: Wheel | None = None
-    in_place: bool = False  # the recipe alone cures this environment, so that `gpuwhy fix` may run it
+    order: Order | None = None  # where installing alone cures this environment, so that `gpuwhy fix` may do it
 
     def as_fix(self, facts: Facts, before: str = "", after: str = "") -> Fix:
         syntax = shell.shell_of(facts.machine)
-        steps, addition = (self.recipe.steps, self.recipe.addition) if self.recipe else ((), None)
         text = " ".join(part for part in (before, self.text, after) if part)
-        return Fix(text, tuple(shell.command(step, syntax) for step in steps), (addition,) if addition else ())
+        return Fix(text, tuple(shell.command(step, syntax) for step in self.steps))
 
     @property
     def data(self) -> dict[str, str]:
@@ -41,24 +41,41 @@ class Prescription:
 
 
 def prescribe(facts: Facts, family: str = "cu") -> Prescription:
-    choice = choose(facts, family)
+    choice, install = choose(facts, family), facts.install
     wheel = choice.wheel
-    if wheel is None:
-        return Prescription(_nothing_fits(facts, choice))
-    pins = _pins(facts, wheel)
-    words = [*_prerequisites(facts, choice, wheel)]
-    if choice.other_python or facts.install.locked:
-        python = dotted(min(wheel.pythons[1], (3, 13))) if choice.other_python else None
-        words.append(f"Make a new environment with PyTorch {wheel}, install your other packages there, and use it.")
-        fresh = installers.fresh_recipe(facts, pins, wheel.variant, python)
-        return Prescription(" ".join([*words, *_caveats(facts, choice, wheel)]), fresh, wheel)
-    from_conda = _from_conda_forge(facts, choice) if choice.fits_now and wheel.cuda else None
+    from_conda = _from_conda_forge(facts, choice) if family == "cu" and not install.locked else None
     if from_conda:
         return from_conda
-    companions = " and ".join(pin.partition("==")[0] for pin in pins[1:])
+    if wheel is None:
+        return Prescription(_nothing_fits(facts, choice))
+    order = Order(_versions(facts, wheel), wheel.variant)
+    words = _prerequisites(facts, choice, wheel)
+    if choice.other_python or choice.blocked or install.locked:
+        python = dotted(min(wheel.pythons[1], (3, 13))) if choice.other_python else None
+        words.append(f"Make a new environment with PyTorch {wheel}, install your other packages there, and use it.")
+        fresh = installers.fresh_steps(facts, order, python)
+        return Prescription(" ".join([*words, *_caveats(facts, choice, wheel)]), fresh, wheel)
+    if install.installer == "pixi" and _is_condas(install):
+        words.append(f"Take pytorch out of {install.project}, and list torch {wheel} under its pypi-dependencies")
+        words.append(f"with the index {wheels.index_of(wheel.variant, install.index)}: conda-forge has none that fits.")
+        return Prescription(" ".join(words), (), wheel)
+    companions = " and ".join(list(order.versions)[1:])
     words.append(f"Install PyTorch {wheel}" + (f", with the matching {companions}." if companions else "."))
-    words += [*_version_change(facts, wheel), *_caveats(facts, choice, wheel)]
-    return Prescription(" ".join(words), installers.recipe(facts, pins, wheel.variant), wheel, choice.fits_now)
+    words += [*_version_change(facts, choice, wheel), *_caveats(facts, choice, wheel)]
+    offer = ordering(facts, " ".join(words), order, wheel)
+    return offer if choice.fits_now else replace(offer, order=None)
+
+
+def ordering(facts: Facts, text: str, order: Order, wheel: Wheel | None = None) -> Prescription:
+    """The installer's own command where that can do no harm, and else `gpuwhy fix`, which resolves first."""
+    install = facts.install
+    if install.installer == "poetry" and not install.project:
+        text += " Poetry manages this environment: run the command in the folder of its project."
+        return Prescription(text, (installers.gpuwhy_fix(install),), wheel)
+    careful = facts.source != "text" and limits.needs_care(order, install)
+    return Prescription(
+        text, (installers.gpuwhy_fix(install),) if careful else installers.steps(install, order), wheel, order
+    )
 
 
 def other_gpu(facts: Facts) -> Gpu | None:
@@ -77,20 +94,19 @@ def prescribe_for_other_gpu(facts: Facts) -> Prescription | None:
 
 def prescribe_companions(facts: Facts, names: Sequence[str]) -> Prescription | None:
     """The torchvision or torchaudio that was released with the installed torch, where the table has it."""
-    build = build_of(facts)
+    build, install = build_of(facts), facts.install
+    if install.locked or _is_condas(install):
+        return None
     if facts.machine.system == "macos":
         versions = {name: wheels.companion_for(build.release or "", name) for name in names}
-        pins = [f"{name}=={version}" for name, version in versions.items() if version]
-        recipe = installers.default_index_recipe(facts.install, pins)
-        usable = bool(pins) and facts.install.installer != "conda"
-        return Prescription(_matching(facts, names), recipe, None, not facts.install.locked) if usable else None
+        order = Order({name: version for name, version in versions.items() if version})
+        return ordering(facts, _matching(facts, names), order) if order.versions else None
     published = wheels.published(platform_of(facts))
     wheel = next((wheel for wheel in published if (wheel.torch, wheel.variant) == (build.release, build.variant)), None)
-    if wheel is None or (facts.install.conda and "pytorch" in facts.install.conda.packages):
+    if wheel is None:
         return None
-    pins = [f"{name}=={getattr(wheel, name)}+{wheel.variant}" for name in names]
-    recipe = installers.recipe(facts, pins, wheel.variant)
-    return Prescription(_matching(facts, names), recipe, wheel, not facts.install.locked)
+    order = Order({name: getattr(wheel, name) for name in names}, wheel.variant)
+    return ordering(facts, _matching(facts, names), order, wheel)
 
 
 def reinstall(facts: Facts) -> Prescription:
@@ -100,40 +116,59 @@ def reinstall(facts: Facts) -> Prescription:
     tag = tag_of(build.version)
     if not (tag and install.installer in (None, "pip", "uv")) or install.locked or "dev" in (build.version or ""):
         return Prescription(text)
-    index = wheels.index_of(tag, install.index)
-    step = (*installers.pip(install, "install"), "--force-reinstall", f"torch=={build.version}", "--index-url", index)
-    return Prescription(text, Recipe((step,)))
+    return Prescription(text, installers.reinstalling_steps(install, Order({"torch": build.release or ""}, tag)))
+
+
+def _is_condas(install: Install) -> bool:
+    return bool(install.conda and "pytorch" in install.conda.packages)
 
 
 def _matching(facts: Facts, names: Sequence[str]) -> str:
     return f"Install the {' and '.join(names)} made for {build_of(facts)}."
 
 
-def _pins(facts: Facts, wheel: Wheel) -> list[str]:
+def _versions(facts: Facts, wheel: Wheel) -> dict[str, str]:
     install = facts.install
     present = {*install.packages, *install.companions, *(install.conda.packages if install.conda else ())}
     if facts.source == "text" and set(install.packages) <= {"torch"}:  # no list of packages: most people have it
         present.add("torchvision")
-    versions = {"torch": wheel.torch, **{name: getattr(wheel, name) for name in wheels.COMPANIONS if name in present}}
-    return [f"{name}=={version}+{wheel.variant}" for name, version in versions.items()]
+    return {"torch": wheel.torch, **{name: getattr(wheel, name) for name in wheels.COMPANIONS if name in present}}
 
 
 def _from_conda_forge(facts: Facts, choice: Choice) -> Prescription | None:
-    manager, release = facts.install.conda, build_of(facts).release
-    if not (manager and manager.channel == "conda-forge" and release and choice.cards):
+    """The installed release if conda-forge has a build of it that fits, else the next newer, else the next older."""
+    install, installed = facts.install, build_of(facts).release
+    if not (install.conda and install.conda.channel == "conda-forge" and installed and choice.cards):
         return None
-    if facts.install.installer != "conda":  # pip has written over conda's files
+    if install.installer not in ("conda", "pixi"):  # pip has written over conda's files
         return None
-    for cuda, architectures in wheels.on_conda_forge(release, platform_of(facts)):
-        serves = all(runs_on(architectures, card.capability) for card in choice.cards)
-        if serves and drivers.supports(driver_of(facts), cuda, facts.machine):
-            recipe = installers.conda_forge_recipe(facts.install, manager, release, cuda)
-            return Prescription(f"Install conda-forge's CUDA {cuda[0]} build of PyTorch {release}.", recipe, None, True)
+    newer = [release for release in wheels.releases() if numbers(release) > numbers(installed)]
+    older = [release for release in reversed(wheels.releases()) if numbers(release) < numbers(installed)]
+    companions = {name: "" for name in wheels.COMPANIONS if name in install.conda.packages}
+    for release in (installed, *newer, *older):
+        if release != installed and not _can_move_to(release, facts):
+            continue
+        for cuda, architectures in wheels.on_conda_forge(release, platform_of(facts)):
+            if serves(architectures, cuda, facts, choice.cards):
+                text = f"Install conda-forge's CUDA {cuda[0]} build of PyTorch {release}."
+                text += f" The version changes, because its builds of {installed} do not fit." * (release != installed)
+                return ordering(facts, text, Order({"torch": release, **companions}, conda_cuda=cuda))
     return None
+
+
+def _can_move_to(release: str, facts: Facts) -> bool:
+    same = (wheel for wheel in wheels.published(platform_of(facts)) if (wheel.torch, wheel.variant) == (release, "cpu"))
+    python = facts.install.python_version or ()
+    return any(wheel.serves(python, False) and not limits.broken_by(wheel, facts.install) for wheel in same)
 
 
 def _prerequisites(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
     words = []
+    if choice.blocked:
+        words.append(f"Every build that fits would break an installed package: {limits.told(choice.limits)}.")
+        words.append("Upgrade or remove what stands in the way and check again, or leave this environment as it is:")
+    elif choice.limits:
+        words.append(f"Not every build will do here, because {limits.told(choice.limits)}.")
     if choice.newer_driver:
         words.append(
             f"No build that fits runs on this driver: first update it to {_driver_range(facts, choice, wheel)}."
@@ -153,10 +188,12 @@ def _driver_range(facts: Facts, choice: Choice, wheel: Wheel) -> str:
     return f"the {last} series, the last that supports this card" if last else f"{oldest} or newer"
 
 
-def _version_change(facts: Facts, wheel: Wheel) -> list[str]:
+def _version_change(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
     release = build_of(facts).release
     if not release or release == wheel.torch:
         return []
+    if choice.limits:
+        return [f"The version changes from {release}."]
     if numbers(release) > numbers(wheels.newest_release()):
         date = table("wheels")["as_of"]
         return [f"{release} is newer than gpuwhy's table of {date}: pytorch.org may have a build of it that fits."]

@@ -1,0 +1,52 @@
+"""The packages that come with a wheel of PyTorch."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable
+
+from gpuwhy.knowledge import numbers
+from gpuwhy.knowledge.wheels import COMPANIONS
+
+FAMILY = ("torch", *COMPANIONS)
+# What every build of the family needs, whichever GPU it is for.
+ORDINARY = (
+    *("filelock", "fsspec", "jinja2", "markupsafe", "mpmath", "networkx"),
+    *("numpy", "pillow", "setuptools", "sympy", "typing-extensions"),
+)
+_TRITON = re.compile(r"(pytorch-)?triton(-rocm|-xpu)?")
+_NVIDIA = re.compile(
+    r"nvidia-(cublas|cuda-\w+|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?|nccl|nvjitlink|nvshmem|nvtx)(-cu\d+)?"
+    r"|cuda-(toolkit|bindings)"
+)
+# The others have the CUDA version in the names of their files, or of their folder.
+_SAME_FILES = re.compile(r"(nvidia-(?:cudnn|cusparselt|nccl|nvshmem))-cu(\d+)")
+
+
+def is_library(name: str) -> bool:
+    """Whether the package belongs to the builds for one kind of GPU."""
+    return bool(_NVIDIA.fullmatch(name) or _TRITON.fullmatch(name))
+
+
+def place_of(name: str) -> str | None:
+    """Packages with one place write to the same files. No installer knows that, so each overwrites the other."""
+    match = _SAME_FILES.fullmatch(name)
+    return match[1] if match else "triton" if _TRITON.fullmatch(name) else None
+
+
+def rivals_of(name: str, others: Iterable[str]) -> list[str]:
+    return [other for other in others if other != name and place_of(name) and place_of(other) == place_of(name)]
+
+
+def triton_for(release: str, variant: str) -> str | None:
+    """The name of a ROCm or XPU build's triton, which only PyTorch's own index has."""
+    kind = re.match(r"rocm|xpu", variant)
+    return f"{'pytorch-' * (numbers(release) < (2, 10))}triton-{kind[0]}" if kind else None
+
+
+def is_foreign(name: str, release: str, variant: str) -> bool:
+    """Whether this build brings another package for the same files."""
+    match = _SAME_FILES.fullmatch(name)
+    if match:
+        return variant.startswith("cu") and not variant.startswith(f"cu{match[2]}")
+    return variant != "cpu" and place_of(name) == "triton" and name != (triton_for(release, variant) or "triton")
