@@ -98,10 +98,13 @@ def test_condas_records_give_the_channel(tmp_path):
     assert find_installer(tmp_path, None, True, {}, tmp_path) == ("conda", None)
 
 
-def test_poetrys_environment_is_traced_to_the_project_above_the_working_folder(tmp_path):
-    tree(tmp_path, {"p/pyproject.toml": "", "p/poetry.lock": 'name = "torch"', "record/INSTALLER": "Poetry 2.5.3"})
-    found = find_installer(tmp_path / "cache", tmp_path / "record", True, {}, tmp_path / "p/src")
-    assert found == ("poetry", str(tmp_path / "p/pyproject.toml"))
+@pytest.mark.parametrize(("locked", "is_its"), [("2.6.0", True), ("2.7.1", False)])
+def test_poetrys_environment_is_traced_to_the_project_above_the_working_folder(tmp_path, locked, is_its):
+    record = tmp_path / "torch-2.6.0.dist-info"
+    lock = f'name = "torch"\nversion = "{locked}"'
+    tree(tmp_path, {"p/pyproject.toml": "", "p/poetry.lock": lock, f"{record.name}/INSTALLER": "Poetry 2.5.3"})
+    found = find_installer(tmp_path / "cache", record, True, {}, tmp_path / "p/src")
+    assert found == (("poetry", str(tmp_path / "p/pyproject.toml")) if is_its else ("pip", None))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

@@ -76,6 +76,15 @@ def test_a_plan_that_breaks_a_requirement_gives_way_to_one_that_keeps_it(blackwe
     succeed(blackwell, "uv", "pip", "check", "--python", env.python)
 
 
+def test_an_extension_holds_the_release_that_it_is_compiled_against(blackwell, tmp_path):
+    for name, symbol in {"flash-attn": "_ZN3c105Error", "stable": "aoti_torch_empty"}.items():
+        write_wheel(tmp_path / "more", name, "1.0", ["torch"], {f"{name}_cuda.so": symbol})
+    more = [f"--find-links={folder}" for folder in (tmp_path / "more").iterdir()]
+    env = installed(blackwell, tmp_path / "env", "torch==2.6.0", "flash-attn", "stable", *more, installer="uv")
+    text = checked(blackwell, "check", "--quick", "--python", env.python)["findings"][0]["fix"]["text"]
+    assert "flash-attn requires torch==2.6.* (it is compiled against that)." in text and "stable" not in text
+
+
 def test_what_cannot_be_resolved_is_not_begun(pascal, server, tmp_path):
     env = installed(pascal, tmp_path / "env", "torch", installer="uv")
     files = contents(env.prefix)

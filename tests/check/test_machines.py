@@ -66,7 +66,7 @@ def test_an_old_card_beside_a_working_one_is_a_warning(simulate):
     report = checked(simulate("gtx1080,rtx3060"), "check")
     assert (report["faults"], report["code"]) == (["gpu-too-old"], 0)
     assert report["links"]["Kernel"]["detail"].startswith("ran on cuda:0; fails on cuda:1")
-    assert "torch==2.14.1+cu126" in cure(report)
+    assert "PyTorch 2.14.1+cu126" in cure(report)
 
 
 def test_bracketed_gpu_ids_are_found_and_fixed_and_then_the_job_trains_on_the_gpu(simulate):

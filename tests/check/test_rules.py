@@ -86,7 +86,7 @@ FAULTY = {
     "cuda starts, but not in torch": (
         facts(torch=SEES_NONE, driver=Driver("fine", "580.95", cuda_error=0)),
         ["cuda-init-failed"],
-        "--force-reinstall torch==2.14.1+cu130",
+        "--force-reinstall --no-deps torch==2.14.1+cu130",
     ),
     "fabric manager": (facts(driver=Driver("fine", "580.95", cuda_error=802)), ["cuda-init-failed"], "fabricmanager"),
     "radeon with a CUDA build": (facts(**RADEON), ["no-cuda-gpu"], "torch==2.14.1+rocm7.2"),
@@ -104,7 +104,7 @@ FAULTY = {
     "a mac's uv project without torch": (
         facts(torch=None, torch_missing=True, installer="uv-project", project="/p/pyproject.toml", **APPLE),
         ["torch-missing"],
-        "uv add --project /p torch",
+        "gpuwhy fix --python python",
     ),
     "an AMD card of unknown model": (
         facts(gpus=(Gpu(vendor="amd"),), driver=NO_DRIVER),

@@ -5,12 +5,22 @@ JOB = {"SLURM_JOB_ID": "81", "SLURMD_NODENAME": "node7"}
 
 # Each is: the simulator's options, the variables, the faults in order, and a piece of the first one's cure.
 BROKEN = {
-    "gtx 1080": ("gtx1080", {}, ["gpu-too-old"], "torch==2.14.1+cu126 torchvision==0.29.1+cu126"),
+    "gtx 1080": ("gtx1080", {}, ["gpu-too-old"], "PyTorch 2.14.1+cu126, with the matching torchvision"),
     "v100 on an old driver": ("v100 --driver 550", {}, ["driver-too-old", "gpu-too-old"], "alone would not help"),
     "a card of the future": ("rtx5090:capability=14.0", {}, ["gpu-too-new"], "No build in gpuwhy's table"),
-    "driver 535": ("rtx3060 --driver 535", {}, ["driver-too-old"], "torch==2.14.1+cu126"),
-    "driver 470": ("t4 --driver 470", {}, ["driver-too-old"], "torch==2.7.1+cu118 torchvision==0.22.1+cu118"),
-    "rtx 5090 on driver 570": ("rtx5090 --driver 570", {}, ["driver-too-old"], "torch==2.11.0+cu128"),
+    "driver 535": (
+        "rtx3060 --driver 535",
+        {},
+        ["driver-too-old"],
+        "PyTorch 2.14.1+cu126, with the matching torchvision",
+    ),
+    "driver 470": ("t4 --driver 470", {}, ["driver-too-old"], "PyTorch 2.7.1+cu118, with the matching torchvision"),
+    "rtx 5090 on driver 570": (
+        "rtx5090 --driver 570",
+        {},
+        ["driver-too-old"],
+        "PyTorch 2.11.0+cu128, with the matching torchvision",
+    ),
     "mismatched driver": ("t4 --fault mismatch", {}, ["driver-library-mismatch"], "Reboot"),
     "mismatched nvml": ("t4 --fault nvml-mismatch", {}, ["driver-library-mismatch"], "Reboot"),
     "driver not loaded": ("t4 --fault not-loaded", {}, ["driver-missing"], "modprobe nvidia"),

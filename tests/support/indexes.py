@@ -44,8 +44,9 @@ def write_indexes(root):
             if library:
                 write_wheel(root / folder, library, "9.0", files={CUDNN if "cudnn" in library else "triton/a": library})
             plain = {"numpy": ["1.26.4", "2.4.0"], "sympy": ["1.13.1", "1.13.3", "1.14.0"], "requests": ["2.28.1"]}
-            for name, version in ((name, version) for name in plain for version in plain[name]):
-                write_wheel(root / folder, name, version)
+            for name, offered in plain.items():
+                for version in offered:
+                    write_wheel(root / folder, name, version)
     write_wheel(root / "default", "requests", "2.32.5")
     for name, needs in _OTHERS.items():
         write_wheel(root / "default", name, "1.0", needs)

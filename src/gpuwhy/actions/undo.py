@@ -63,7 +63,11 @@ def restore_files(entry: Entry) -> list[Path]:
     """Return where the versions that were edited since are kept."""
     spares = []
     for file in entry.files:
-        if _is_an_installers(file) and (_changed_since(file) or not Path(file.path).parent.exists()):
+        if not Path(file.path).parent.exists() and _is_an_installers(file):
+            continue
+        if _changed_since(file) and _is_an_installers(file):
+            if Path(file.path).name != "history":  # without its notes, pixi looks at the environment afresh
+                files.write(Path(file.path), None)
             continue
         if _changed_since(file):
             spares.append(_spare(file))
@@ -79,9 +83,9 @@ def _is_an_installers(file: SavedFile) -> bool:
 
 
 def _described(file: SavedFile) -> str:
-    action = "Delete" if file.content is None else "Restore"
+    action = "delete" if file.content is None else "restore"
     kept = f" (it was edited since: that version is kept as {_spare(file).name})" if _changed_since(file) else ""
-    return f"{action} {file.path}{kept}"
+    return f"{action:<8} {file.path}{kept}"
 
 
 def _changed_since(file: SavedFile) -> bool:

@@ -40,7 +40,7 @@ def read_conda(prefix: Path, environ: Mapping[str, str]) -> Conda | None:
     records = conda_records(prefix)
     packages = tuple(name for name in _TORCH_FAMILY if name in records)
     source = conda_record(records["pytorch"]) if "pytorch" in records else {}
-    channel = re.sub(r"/(linux|win|osx)-\w+/?$", "", str(source.get("channel", ""))).rpartition("/")[2]
+    channel = re.sub(r"(/(linux|win|osx)-\w+)?/?$", "", str(source.get("channel", ""))).rpartition("/")[2]
     return Conda(_conda_program(environ), channel or None, packages)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Iterable
@@ -13,6 +14,7 @@ from gpuwhy.facts.install import Companion, Torch
 from gpuwhy.knowledge import numbers, pair
 
 _RECORD = re.compile(r"([\w.]+?)-(\d[^-]*)(?:-py[\d.]+)?\.(?:dist|egg)-info")
+_NAMES_END = 16 << 20
 _ARCHITECTURES = re.compile(rb"((?:(?:sm|compute)_\d{2,3}[af]? ?){2,})\0")
 
 
@@ -59,6 +61,19 @@ def read_architectures(folder: Path) -> tuple[str, ...] | None:
                         return tuple(match[1].decode().split())
                     start = data.find(b"\0sm_", start + 1)
     return None
+
+
+def is_compiled_against_torch(record: Path) -> bool:
+    """Whether it calls torch's C++ interface, which changes with each release. The stable one is plain C."""
+    for name in re.findall(r"^([^,\n]+\.(?:so|pyd)),", text_of(record / "RECORD"), re.MULTILINE):
+        # A shared object lists the names that it needs near its start, and Windows' libraries after their code.
+        mark, end = (b"_ZN3c10", _NAMES_END) if name.endswith(".so") else (b"@c10@@", sys.maxsize)
+        with suppress(OSError, ValueError), open(record.parent / name, "rb") as file:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            with data:
+                if data.find(mark, 0, end) >= 0:
+                    return True
+    return False
 
 
 def read_companion(folder: Path, record: tuple[str, Path] | None) -> Companion | None:

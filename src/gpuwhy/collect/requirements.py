@@ -14,8 +14,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpuwhy.collect.files import text_of
+from gpuwhy.collect.packages import is_compiled_against_torch
 from gpuwhy.facts.install import Limit
-from gpuwhy.knowledge import libraries, satisfies
+from gpuwhy.knowledge import dotted, libraries, numbers, satisfies
 
 Records = Mapping[str, "tuple[str, Path]"]
 Markers = Mapping[str, str]
@@ -63,9 +64,17 @@ def limits_near_torch(records: Records, markers: Markers, project: str | None) -
         return name in libraries.FAMILY or name in libraries.ORDINARY or libraries.is_library(name)
 
     others = {name: record for name, record in records.items() if not comes_with_torch(name)}
+    found = list(limits_of(others, markers, project, comes_with_torch))
+    release = dotted(numbers(records["torch"][0])[:2]) if "torch" in records else None
+    unpinned = {limit.package for limit in found if limit.name == "torch" and "==" not in limit.specifier}
+    found += [
+        Limit(package, "torch", f"=={release}.*", "it is compiled against that")
+        for package in sorted(unpinned)
+        if release and is_compiled_against_torch(records[package][1])
+    ]
     return tuple(
         limit
-        for limit in limits_of(others, markers, project, comes_with_torch)
+        for limit in found
         if limit.specifier or libraries.place_of(limit.name)
         if (satisfies(records[limit.name][0], limit.specifier) if limit.name in records else limit.name == "torch")
     )

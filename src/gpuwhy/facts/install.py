@@ -81,9 +81,10 @@ class Limit:
     package: str
     name: str  # of the other
     specifier: str  # such as "==2.6.0"; empty where any version will do
+    reason: str = ""  # where the package does not say so itself
 
     def __str__(self) -> str:
-        return f"{self.package} requires {self.name}{self.specifier}"
+        return f"{self.package} requires {self.name}{self.specifier}" + (f" ({self.reason})" if self.reason else "")
 
 
 @dataclass(frozen=True)

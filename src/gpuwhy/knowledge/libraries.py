@@ -6,7 +6,7 @@ import re
 from typing import Iterable
 
 from gpuwhy.knowledge import numbers
-from gpuwhy.knowledge.wheels import COMPANIONS
+from gpuwhy.knowledge.wheels import COMPANIONS, cuda_of
 
 FAMILY = ("torch", *COMPANIONS)
 # What every build of the family needs, whichever GPU it is for.
@@ -19,8 +19,9 @@ _NVIDIA = re.compile(
     r"nvidia-(cublas|cuda-\w+|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?|nccl|nvjitlink|nvshmem|nvtx)(-cu\d+)?"
     r"|cuda-(toolkit|bindings)"
 )
-# The others have the CUDA version in the names of their files, or of their folder.
-_SAME_FILES = re.compile(r"(nvidia-(?:cudnn|cusparselt|nccl|nvshmem))-cu(\d+)")
+_FOR_ONE_CUDA = re.compile(r"(.+)-cu(\d+)")
+# From CUDA 13 on, the others have no such ending, and a folder of their own.
+_ALWAYS_FOR_ONE = ("nvidia-cudnn", "nvidia-cusparselt", "nvidia-nccl", "nvidia-nvshmem")
 
 
 def is_library(name: str) -> bool:
@@ -30,7 +31,7 @@ def is_library(name: str) -> bool:
 
 def place_of(name: str) -> str | None:
     """Packages with one place write to the same files. No installer knows that, so each overwrites the other."""
-    match = _SAME_FILES.fullmatch(name)
+    match = _FOR_ONE_CUDA.fullmatch(name) if is_library(name) else None
     return match[1] if match else "triton" if _TRITON.fullmatch(name) else None
 
 
@@ -46,7 +47,7 @@ def triton_for(release: str, variant: str) -> str | None:
 
 def is_foreign(name: str, release: str, variant: str) -> bool:
     """Whether this build brings another package for the same files."""
-    match = _SAME_FILES.fullmatch(name)
-    if match:
-        return variant.startswith("cu") and not variant.startswith(f"cu{match[2]}")
+    match, cuda = _FOR_ONE_CUDA.fullmatch(name), cuda_of(variant)
+    if match and cuda:
+        return is_library(name) and int(match[2]) != cuda[0] and (cuda[0] < 13 or match[1] in _ALWAYS_FOR_ONE)
     return variant != "cpu" and place_of(name) == "triton" and name != (triton_for(release, variant) or "triton")

@@ -53,6 +53,10 @@ def index_of(variant: str, mirror: str | None = None) -> str:
     return f"{(mirror or table('wheels')['index']).rstrip('/')}/{variant}"
 
 
+def has_login(index: str) -> bool:
+    return "@" in index.partition("://")[2].partition("/")[0]
+
+
 def newest_release() -> str:
     return str(table("wheels")["releases"][-1]["torch"][-1])
 

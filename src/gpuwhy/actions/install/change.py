@@ -19,7 +19,7 @@ from gpuwhy.actions.journal import Entry, SavedFile
 from gpuwhy.collect.files import decode
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.facts.install import Install
-from gpuwhy.knowledge import libraries
+from gpuwhy.knowledge import libraries, wheels
 
 _ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
@@ -74,7 +74,8 @@ class Change:
 
     def _recorded(self) -> Entry:
         """Enough to undo with, should the computer stop halfway."""
-        entry = Entry(self._install.python or "", index=self._install.index, finished=False)
+        index = None if wheels.has_login(self._install.index or "") else self._install.index
+        entry = Entry(self._install.python or "", index=index, finished=False)
         entry.files = [SavedFile.of(path) for path in self._texts]
         self._note(entry, [*self._plan.changes, *self._replaced])
         folder = spare.folder_for(self._before.site, entry.name)
@@ -101,7 +102,7 @@ class Change:
         for step in plan.steps:
             if step is plan.steps[-1]:
                 rivals = [rival for key in plan.cleared for rival in libraries.rivals_of(key, before.packages)]
-                spare.remove(plan.cleared, before, rivals)
+                spare.remove(plan.cleared, before, despite=rivals)
             if not self._dialogue.run(step, plan.folder, plan.environ):
                 return ["the installer failed: its message is above"]
         after = before.site.snapshot()

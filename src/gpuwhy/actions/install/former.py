@@ -61,9 +61,10 @@ class WayBack:
         if not all(map(run, [*self._conda("--download-only"), *self._wheels])):
             return ["the installer failed"]
         going = [key for key, version in self.changes.items() if version is None or key in self._copies]
+        returning = {Path(path) for copy in self._copies.values() for path in copy.files}
         for _ in range(2):  # an installer that was killed may have left two versions of a package
             snapshot = self._site.snapshot()
-            spare.remove([key for key in going if key in snapshot.packages], snapshot)
+            spare.remove([key for key in going if key in snapshot.packages], snapshot, but=returning)
         for copy in self._copies.values():
             spare.put_back(copy, self.folder)
         if not all(map(run, self._conda())):
@@ -96,9 +97,9 @@ class WayBack:
             by_variant.setdefault(variant, []).append(f"{name}{'===' if name in libraries.FAMILY else '=='}{source}")
         if not by_variant:
             return []
-        pip = pip_for(self._install, scratch)
+        pip, mirror = pip_for(self._install, scratch), self._entry.index or self._install.index
         return [
-            pip.command(("--force-reinstall", "--no-deps", *pins), variant, self._entry.index)
+            pip.command(("--force-reinstall", "--no-deps", *pins), variant, mirror)
             for variant, pins in by_variant.items()
         ]
 

@@ -20,7 +20,7 @@ from tomlkit.exceptions import TOMLKitError
 from gpuwhy.actions import files
 from gpuwhy.actions.install.plan import Changes, NoPlanError, Request
 from gpuwhy.collect.files import children, text_of
-from gpuwhy.knowledge import libraries, satisfies
+from gpuwhy.knowledge import libraries, satisfies, wheels
 
 _LARGEST_COPIED = 1 << 20
 
@@ -32,6 +32,7 @@ class Project:
         self.folder, self.lock = self.file.parent, self.file.with_name(lock)
         self.original = files.read(self.file) or b""
         self.document: Any = read_toml(self.file)
+        self.locked = _locked(self.lock)
         machine = request.before.site.markers["platform_machine"]
         # The build is for this kind of machine. Every other keeps what the project gives it today.
         self.here = f"sys_platform == '{sys.platform}' and platform_machine == '{machine}'"
@@ -81,7 +82,7 @@ class Project:
 
     def lock_changes(self, likeness: Path, changes: Changes) -> tuple[str, ...]:
         """Other packages whose version leaves the lock: those of other platforms, extras or groups."""
-        old, new = _locked(self.lock), _locked(likeness / self.lock.name)
+        old, new = self.locked, _locked(likeness / self.lock.name)
 
         def listed(versions: set[str]) -> str:
             return ", ".join(sorted(versions))
@@ -99,6 +100,16 @@ def wanted_by(request: Request) -> dict[str, str]:
     wanted = {name: version and order.tagged(name) for name, version in order.versions.items()}
     triton = libraries.triton_for(order.versions["torch"], order.variant or "") if "torch" in wanted else None
     return {**wanted, **({triton: ""} if triton else {})}
+
+
+def index_for(request: Request) -> str:
+    url = wheels.index_of(request.order.variant or "", request.install.index)
+    if wheels.has_login(url):
+        raise NoPlanError(
+            "GPUWHY_TORCH_INDEX holds a login, which would be written into the project's files. "
+            "Take it out of the address, and keep it in ~/.netrc."
+        )
+    return url
 
 
 def read_toml(path: Path) -> Any:

@@ -45,7 +45,7 @@ def search(facts: Facts, findings: Sequence[Finding], before: Snapshot, scratch:
         dialogue.say(f"Refused: {' '.join(offer.order.pins)} would break what is installed.", rows)
         holders.update(limit.package for limit in broken)
         release = dotted(numbers(offer.order.versions.get("torch", ""))[:2])
-        ruled_out = Limit(f"{broken[0].package}, through {broken[0].name},", "torch", f"!={release or 0}.*")
+        ruled_out = Limit(broken[0].package, "torch", f"!={release or 0}.*", f"to keep its {broken[0].name}")
         facts = replace(facts, install=replace(facts.install, limits=(*facts.install.limits, ruled_out)))
     text = f"No way was found that keeps {', '.join(sorted(holders))} working. Upgrade or remove what is in the way"
     if not (tried[0].variant and "torch" in tried[0].versions):

@@ -64,6 +64,8 @@ def put_back(copy: Copy, folder: Path) -> None:
     """The copy stays, so that this can be done again if it is interrupted."""
     for path, name in copy.files.items():
         target = Path(path)
+        if target.exists() and not target.is_symlink() and os.path.samestat(target.stat(), (folder / name).lstat()):
+            continue  # it never left, and Windows would not let it go while a program has it loaded
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
         _link(folder / name, target)
@@ -75,9 +77,9 @@ def discard(folder: Path) -> None:
         folder.parent.rmdir()
 
 
-def remove(keys: Collection[str], snapshot: Snapshot, despite: Collection[str] = ()) -> None:
+def remove(keys: Collection[str], snapshot: Snapshot, despite: Collection[str] = (), but: Iterable[Path] = ()) -> None:
     """A file that another package lists too stays, unless that is one of `despite`."""
-    doomed = {file for key in keys for file in snapshot.files_of(key)}
+    doomed = {file for key in keys for file in snapshot.files_of(key)}.difference(but)
     for key in snapshot.packages if doomed else ():
         if key not in keys and key not in despite:
             doomed.difference_update(snapshot.files_of(key))

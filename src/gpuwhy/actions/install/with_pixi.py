@@ -10,13 +10,13 @@ from packaging.utils import canonicalize_name
 
 from gpuwhy.actions.install import tools
 from gpuwhy.actions.install.plan import NoPlanError, Plan, Request, changes_to
-from gpuwhy.actions.install.project import Project, find, inline, table_at, wanted_by
+from gpuwhy.actions.install.project import Project, find, index_for, inline, table_at, wanted_by
 from gpuwhy.actions.install.snapshot import CONDAS
 from gpuwhy.collect.files import text_of
 from gpuwhy.collect.installer import pixi_workspace
-from gpuwhy.knowledge import wheels
 from gpuwhy.rules.setup import installers
 
+_NOTES = ("pixi", ".pixi-environment-fingerprint")  # by which pixi decides that an environment is up to date
 _KINDS = ("dependencies", "pypi-dependencies")
 _PLATFORMS = {
     ("linux", "x86_64"): "linux-64",
@@ -51,8 +51,7 @@ def plan(request: Request) -> Plan:
     for key, package in before.packages.items():
         if key not in locked and (key.endswith(CONDAS) or "pixi" in text_of(package.record / "INSTALLER")):
             changes[key] = None
-    # By this note pixi decides whether the environment is up to date with the lock.
-    rewritten = (project.lock, before.site.prefix / "conda-meta" / "pixi")
+    rewritten = (project.lock, *(before.site.prefix / "conda-meta" / name for name in _NOTES))
     steps = (lock, (pixi, "install", manifest, selected, "--locked"))
     return Plan(changes, steps, project.folder, environ, project.edited(), rewritten)
 
@@ -101,8 +100,7 @@ def _from_conda_forge(root: Any, feature: Any, platform: str, request: Request) 
 
 
 def _from_an_index(project: Project, feature: Any, platform: str, request: Request) -> None:
-    variant = request.order.variant
-    index = {"index": wheels.index_of(variant, request.install.index)} if variant else {}
+    index = {"index": index_for(request)} if request.order.variant else {}
     for name, version in wanted_by(request).items():
         project.admit(find(project.document, "project", "dependencies"), name, version)
         wish = inline({"version": f"=={version}" if version else "*", **index})

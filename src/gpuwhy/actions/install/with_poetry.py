@@ -8,8 +8,19 @@ from typing import Any
 
 from gpuwhy.actions.install import tools
 from gpuwhy.actions.install.plan import NoPlanError, Plan, Request, changes_to
-from gpuwhy.actions.install.project import Project, add_table, find, inline, key_of, parsed, rows, table_at, wanted_by
-from gpuwhy.knowledge import libraries, numbers, wheels
+from gpuwhy.actions.install.project import (
+    Project,
+    add_table,
+    find,
+    index_for,
+    inline,
+    key_of,
+    parsed,
+    rows,
+    table_at,
+    wanted_by,
+)
+from gpuwhy.knowledge import libraries, numbers
 
 _OPERATION = re.compile(
     r"^ *[-•] (Installing|Updating|Downgrading|Removing) (\S+) \((?:.* -> )?([^\s)]+)[^)]*\)$", re.M
@@ -78,7 +89,7 @@ def _constraints(value: Any) -> list[dict[str, Any]]:
 
 
 def _source(project: Project, request: Request) -> str:
-    url = wheels.index_of(request.order.variant or "", request.install.index)
+    url = index_for(request)
     known = {source["name"]: source.get("url", "") for source in find(project.document, "tool", "poetry", "source")}
     name = next((name for name in known if known[name].rstrip("/") == url), None)
     if name is None:

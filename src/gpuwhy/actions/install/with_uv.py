@@ -11,6 +11,7 @@ from gpuwhy.actions.install.project import (
     Project,
     add_table,
     find,
+    index_for,
     inline,
     key_of,
     parsed,
@@ -20,7 +21,7 @@ from gpuwhy.actions.install.project import (
 )
 from gpuwhy.actions.install.with_pip import added_by_uv
 from gpuwhy.collect.files import text_of
-from gpuwhy.knowledge import libraries, wheels
+from gpuwhy.knowledge import libraries
 from gpuwhy.rules.setup.installers import Step
 
 _LISTS = {"extra": ("project", "optional-dependencies"), "group": ("dependency-groups",)}
@@ -98,12 +99,16 @@ def _as_a_choice(project: Project, request: Request, kind: str) -> Step:
         _add_conflict(project, kind, choice, list(choices))
     for name, version in wanted_by(request).items():
         entries = lists[choice]
+        is_routed = any((one.get(kind), one.get("index")) == (choice, index) for one in _sources(project, name))
+        if is_routed and (not version or version in project.locked.get(name, ())):
+            continue
         for position, requirement in reversed(parsed(entries)):
             if requirement.name == name:
                 del entries[position]
         entries.append(f"{name}=={version.partition('+')[0]}" if version else f"{name}; {project.here}")
-        others = [source for source in _sources(project, name) if source.get(kind) != choice]
-        _set_sources(project, name, [*others, {"index": index, kind: choice}])
+        if not is_routed:
+            others = [source for source in _sources(project, name) if source.get(kind) != choice]
+            _set_sources(project, name, [*others, {"index": index, kind: choice}])
     return (f"--{kind}={choice}",)
 
 
@@ -137,15 +142,13 @@ def _sources(project: Project, name: str) -> list[dict[str, Any]]:
 
 
 def _set_sources(project: Project, name: str, sources: list[dict[str, Any]]) -> None:
-    old = _sources(project, name)
-    if len(old) != len(sources) or any(source not in old for source in sources):
-        table = table_at(project.document, "tool", "uv", "sources")
-        table[key_of(table, name) or name] = rows(sources)
+    table = table_at(project.document, "tool", "uv", "sources")
+    table[key_of(table, name) or name] = rows(sources)
 
 
 def _index(project: Project, request: Request) -> str:
     """The name of the build's index, which is added if the project has none for it."""
-    url = wheels.index_of(request.order.variant or "", request.install.index)
+    url = index_for(request)
     known = {index["name"]: index["url"] for index in find(project.document, "tool", "uv", "index") if "name" in index}
     name = next((name for name in known if known[name].rstrip("/") == url), None)
     if name is None:

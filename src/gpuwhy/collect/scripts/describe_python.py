@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import os
-import platform
 import site
 import sys
 import sysconfig
@@ -28,9 +27,9 @@ facts = {
     "site": sysconfig.get_path("purelib"),
     "user_site": site.getusersitepackages() if site.ENABLE_USER_SITE else None,
     "markers": {
-        "python_version": ".".join(platform.python_version_tuple()[:2]),
-        "python_full_version": platform.python_version().rstrip("+"),
-        "platform_machine": platform.machine(),
+        "python_version": ".".join(map(str, sys.version_info[:2])),
+        "python_full_version": ".".join(map(str, sys.version_info[:3])),
+        "platform_machine": os.environ.get("PROCESSOR_ARCHITECTURE", "") if os.name == "nt" else os.uname().machine,
     },
     "managed": os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")),
     "modules": {name: folder_of(name) for name in ("torch", "torchvision", "torchaudio", "pip")},

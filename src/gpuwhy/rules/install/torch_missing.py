@@ -40,7 +40,7 @@ def prescription(facts: Facts) -> Prescription:
     if nothing_to_install_for(facts) and not facts.machine.hosted:
         offer = prescribe_for_other_gpu(facts) or prescribe(facts, "cpu")
         unsure = f"If there is an NVIDIA card, get it to show first, and check again. Without one: {offer.text}"
-        return offer if no_nvidia(facts) else replace(offer, text=unsure, order=None)
+        return offer if no_nvidia(facts) else replace(offer, text=unsure).on_condition(facts)
     return prescribe(facts)
 
 

@@ -142,7 +142,7 @@ def _without_a_known_gpu(facts: Facts) -> Finding:
     if other is None:
         return _error(facts, "This computer has no NVIDIA GPU, nor another that PyTorch can use.", calm)
     maker, family, models = OWN_BUILDS[other.vendor]
-    summary, offer = "This computer has no NVIDIA GPU.", prescribe(facts, family)
+    summary, offer = "This computer has no NVIDIA GPU.", prescribe(facts, family).on_condition(facts)
     evidence = (
         f"It has {card_name(other) if other.name else f'an {maker} GPU'}. PyTorch's {maker} build is for {models}."
     )

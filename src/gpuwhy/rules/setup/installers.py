@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Mapping, Tuple
 
@@ -50,7 +51,7 @@ def steps(install: Install, order: Order) -> tuple[Step, ...]:
 def reinstalling_steps(install: Install, order: Order) -> tuple[Step, ...]:
     """Without --no-deps, numpy and everything else that torch needs would be upgraded too."""
     command, index = _pip_install(install), _index(install, order)
-    wanted = {library.partition("==")[0] for library in install.libraries}
+    wanted = {re.split(r"[^\w.-]", library)[0] for library in install.libraries}
     # With these beside torch's own requirements, the installer refuses a library that another package cannot use.
     kept = sorted({limit.name + limit.specifier for limit in install.limits if limit.name in wanted})
     again = (*command, "--force-reinstall", "--no-deps", *order.pins, *install.libraries, *kept, *index)

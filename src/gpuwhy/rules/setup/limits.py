@@ -32,13 +32,14 @@ def needs_care(order: Order, install: Install) -> bool:
         return True
     if any(order.displaces(name) or libraries.rivals_of(name, install.packages) for name in install.packages):
         return True
-    # Another build of the same release asks for other libraries only. Another release may ask for anything.
+    # Another wheel of the same release asks for other libraries only. Anything else may move any package.
     same_release = install.packages.get("torch", "").partition("+")[0] == order.versions.get("torch")
+    only_libraries = same_release and not order.conda_cuda
 
     def may_break(limit: Limit) -> bool:
         if limit.name in libraries.FAMILY:
             return _breaks(order, limit, install)
-        return "torch" in order.versions and (libraries.is_library(limit.name) or not same_release)
+        return "torch" in order.versions and (libraries.is_library(limit.name) or not only_libraries)
 
     return any(map(may_break, install.limits))
 

@@ -35,6 +35,13 @@ class Prescription:
         text = " ".join(part for part in (before, self.text, after) if part)
         return Fix(text, tuple(shell.command(step, syntax) for step in self.steps))
 
+    def on_condition(self, facts: Facts) -> Prescription:
+        """For a cure that only the user can tell to be the right one, and that `gpuwhy fix` therefore leaves alone."""
+        if self.wheel and self.steps == (installers.gpuwhy_fix(facts.install),):
+            index = wheels.index_of(self.wheel.variant, facts.install.index)
+            return Prescription(f"{self.text} Its index is {index}.", (), self.wheel)
+        return replace(self, order=None)
+
     @property
     def data(self) -> dict[str, str]:
         return {"torch": self.wheel.torch, "variant": self.wheel.variant} if self.wheel else {}
