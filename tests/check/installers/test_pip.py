@@ -55,6 +55,15 @@ def test_pip_is_told_of_the_requirement_that_its_first_plan_breaks(blackwell, tm
     succeed(blackwell, env.python, "-m", "pip", "check")
 
 
+def test_where_no_release_keeps_a_requirement_a_new_environment_is_offered(blackwell, server, tmp_path):
+    env = installed(blackwell, tmp_path / "env", "torch==2.6.0", "algebra", variant="cpu")
+    files = contents(env.prefix)
+    server.before = lambda path: "2.8.0" in path
+    said = fix(blackwell, env.prefix)
+    assert "No way was found that keeps algebra working" in said and "-m venv torch-env" in said
+    assert contents(env.prefix) == files
+
+
 def test_a_torch_that_is_on_no_index_comes_back(pascal, tmp_path):
     write_wheel(tmp_path / "nightly", "torch", "2.14.1.dev20260101+cpu")
     env = installed(pascal, tmp_path / "env", "--pre", f"--find-links={tmp_path}/nightly/torch", "--no-index", "torch")

@@ -38,7 +38,12 @@ def search(facts: Facts, findings: Sequence[Finding], before: Snapshot, scratch:
         if not (offer and offer.order) or offer.order in tried:
             break
         tried.append(offer.order)
-        plan, broken = _keeping(Request(facts.install, offer.order, before, scratch))
+        try:
+            plan, broken = _keeping(Request(facts.install, offer.order, before, scratch))
+        except NoPlanError:
+            if not holders:
+                raise
+            break
         if not broken:
             return Found(offer.text, plan)
         rows = [f"{limit}, {_fate(limit, plan)}" for limit in broken]

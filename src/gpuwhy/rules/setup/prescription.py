@@ -59,7 +59,8 @@ def prescribe(facts: Facts, family: str = "cu") -> Prescription:
     words = _prerequisites(facts, choice, wheel)
     if choice.other_python or choice.blocked or install.locked:
         python = dotted(min(wheel.pythons[1], (3, 13))) if choice.other_python else None
-        words.append(f"Make a new environment with PyTorch {wheel}, install your other packages there, and use it.")
+        make = "Or make" if choice.blocked else "Make"
+        words.append(f"{make} a new environment with PyTorch {wheel}, install your other packages there, and use it.")
         fresh = installers.fresh_steps(facts, order, python)
         return Prescription(" ".join([*words, *_caveats(facts, choice, wheel)]), fresh, wheel)
     if install.installer == "pixi" and _is_condas(install):
@@ -173,7 +174,7 @@ def _prerequisites(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
     words = []
     if choice.blocked:
         words.append(f"Every build that fits would break an installed package: {limits.told(choice.limits)}.")
-        words.append("Upgrade or remove what stands in the way and check again, or leave this environment as it is:")
+        words.append("To cure this environment, upgrade or remove what is in the way, and check again.")
     elif choice.limits:
         words.append(f"Not every build will do here, because {limits.told(choice.limits)}.")
     if choice.newer_driver:
