@@ -25,7 +25,12 @@ facts = {
     "platform": sysconfig.get_platform() if os.name == "nt" else os.uname().machine,
     "bits": 64 if sys.maxsize > 2**32 else 32,
     "site": sysconfig.get_path("purelib"),
-    "user_site": bool(site.ENABLE_USER_SITE),
+    "user_site": site.getusersitepackages() if site.ENABLE_USER_SITE else None,
+    "markers": {
+        "python_version": ".".join(map(str, sys.version_info[:2])),
+        "python_full_version": ".".join(map(str, sys.version_info[:3])),
+        "platform_machine": os.environ.get("PROCESSOR_ARCHITECTURE", "") if os.name == "nt" else os.uname().machine,
+    },
     "managed": os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")),
     "modules": {name: folder_of(name) for name in ("torch", "torchvision", "torchaudio", "pip")},
 }
