@@ -6,11 +6,12 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any, Iterator, Sequence
 
-from gpuwhy.diagnose import text_guess, text_verdict
+from gpuwhy.diagnose import text_guess, text_runtime, text_verdict
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.facts import Facts
-from gpuwhy.parse import reports, sift, source
+from gpuwhy.parse import deaths, reports, sift, source
 from gpuwhy.parse.clean import clean
+from gpuwhy.parse.context import Context, attributed
 from gpuwhy.parse.facts import facts_of
 from gpuwhy.parse.paste import Paste
 from gpuwhy.probe.secrets import Secrets
@@ -29,8 +30,8 @@ _SUBJECTS = {
     "Device": ("samples",),
 }
 _EXCERPT = (
-    "The text is long. All of it was searched for known messages; step times and samples come from stretches spread "
-    "evenly over it."
+    "The text is long. All of it was searched for known messages and failures; step times and samples come from "
+    "stretches spread evenly over it."
 )
 
 
@@ -42,34 +43,55 @@ def explain(text: str) -> Report:
 
 def explain_blocks(blocks: Iterator[str]) -> Report:
     text, whole = sift.excerpt(blocks)
-    cleaned = clean(reports.without_advice(source.repaired(text), RULES))
+    written = reports.without_advice(source.repaired(text), RULES)
+    cleaned = clean(written)
     earlier, paste = reports.split(
         Paste(Secrets({}).in_text(cleaned)), RULES
     )  # a quote may part a secret from its name
-    facts = facts_of(paste, text)
-    findings, failures = judge(facts)
-    if not _problems(findings):
-        findings = text_guess.likely_findings(facts, paste) or findings
+    facts, context = attributed(facts_of(paste, text), paste, paste.text if earlier else written)
+    findings, failures = _judged(facts, paste, context)
     findings = tuple(_quoting(finding, facts) for finding in findings)
     findings = _joined([finding for report in earlier for finding in report.findings], findings)
     problems = _problems(findings)
     if earlier and not _problems(findings[len(earlier[0].findings) :]):
         chief = next((report for report in earlier if report.status != "healthy"), earlier[0])
         quoted = f'The pasted report says: "{chief.verdict}"'
-        later = None if problems else text_verdict.trouble(facts, paste)
+        later = None if problems else text_verdict.trouble(facts, paste, context.alarm)
         answer = later or text_verdict.Answer("problem" if problems else chief.status, quoted)
+    elif problems:
+        answer = text_verdict.for_cause(problems[0], context)
+    elif context.runtime:
+        answer = text_runtime.without_cause(context.runtime, facts, paste, context.alarm)
     else:
-        answer = text_verdict.for_cause(problems[0]) if problems else text_verdict.without_cause(facts, paste)
+        answer = text_verdict.without_cause(facts, paste, context.alarm)
     notes = [_EXCERPT] * (not whole) + ["This was read back from a gpuwhy report in the text."] * bool(earlier)
     return Report(
         answer.status,
         answer.verdict,
         findings,
         _metrics(facts),
-        (*filter(None, [answer.unknown]), *failures),
+        (*filter(None, [answer.unknown, text_verdict.left_over(problems, context.alarm)]), *failures),
         tuple(notes),
         series=_series(facts),
     )
+
+
+def _judged(facts: Facts, paste: Paste, context: Context) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
+    """What is certain; failing that, what is likely; and a crash that neither accounts for."""
+    runtime = context.runtime
+
+    def fitting(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        return text_runtime.findings_for(runtime, findings, facts) if runtime else findings
+
+    judged, failures = judge(facts)
+    findings = fitting(judged)
+    if not _problems(findings):
+        findings = fitting(text_guess.likely_findings(facts, paste)) or findings
+    death = None if any(finding.severity == "error" for finding in findings) else deaths.read(paste)
+    if death and not (text_runtime.known(runtime, facts, paste) if runtime else text_verdict.known(facts, paste)):
+        crash, _ = judge(replace(facts, symptoms=(death,)), [RULES["job-crashed"]])
+        findings = (*fitting(crash), *findings)
+    return findings, failures
 
 
 def _problems(findings: Sequence[Finding]) -> list[Finding]:

@@ -43,6 +43,8 @@ SymptomKind = Literal[
     # string such as "8.5.0"), "symbol" (then symbol), "missing" (then file) or "duplicate" (OpenMP twice).
     # asker: "other" when it is known to be another library than PyTorch that misses the file.
     "library-clash",
+    # The same, said by another runtime. runtime: its name, as in `knowledge.runtimes`, or that of its package.
+    "runtime-library",
     # index: the one asked for. count: how many GPUs were visible. checkpoint: True when torch.load asked.
     # duplicate: True when NCCL found two ranks on one card.
     "invalid-ordinal",
@@ -51,6 +53,7 @@ SymptomKind = Literal[
     "mixed-devices",
     # reason: "main-guard", "pickle" (then perhaps name), "cuda-fork", "paging-file", "daemon" or "exited" (no reason).
     "worker-start",
+    # by: "nccl" when it is NCCL that needs it, not a loader.
     "shm-exhausted",
     # figures: a `facts.memory.OutOfMemory`.
     "gpu-out-of-memory",
@@ -59,6 +62,8 @@ SymptomKind = Literal[
     "host-out-of-memory",
     # job: Slurm's id for it.
     "time-limit",
+    # A process ended with no exception and no stated reason. how: "native" (a fault) or "kernel" (a notebook's).
+    "died",
     # A framework said that it runs on the CPU. by: "lightning", "pipeline", "accelerate", "ultralytics" or "script".
     # gpu_available: True when the same message says that there is a GPU.
     "on-cpu",

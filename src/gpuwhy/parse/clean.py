@@ -43,6 +43,8 @@ _PREFIXES = (
 _PREFIX = re.compile(rf"(?:[ \t]{{0,40}}(?:{'|'.join(_PREFIXES)}) ?){{1,8}}")
 _RANK = re.compile(r" {0,4}(?:\[rank(\d{1,5})\]:|(\d{1,4}): )")
 _MARKS = re.compile(r"(?<!=)`+|\*\*_?|_\*\*|(?<!\S)\|+|\|(?!\S)")
+_HEADER_PART = re.compile(r"[A-Za-z_.,;%\[\] ]{1,2000}")
+_HEADER_FIELD = r"[,;] ?(?:utilization|memory|temperature|clocks\w{0,20}|power)\.[a-z]"
 _TERMINAL_WIDTHS = (72, 76, 78, 79, 80, 100, 120, 132)
 
 
@@ -94,15 +96,16 @@ def _unwrapped(lines: list[str]) -> list[str]:
     """Take the prefixes off, and join the lines that a terminal cut at its right edge."""
     width = _cut_width(lines)
     joined: list[list[str]] = []
-    previous = ""
+    earlier = previous = ""
     for line in lines:
         prefix = _PREFIX.match(line)
         body = line[prefix.end() :] if prefix else line
-        if len(previous) == width and not _is_row(previous, line):
+        cut = len(previous) == width and not _is_row(previous, line) and not _repeats(earlier, previous)
+        if cut or (joined and _continues_header(joined[-1], line)):
             joined[-1].append(body)
         else:
             joined.append([body])
-        previous = line
+        earlier, previous = previous, line
     return ["".join(parts) for parts in joined]
 
 
@@ -117,6 +120,19 @@ def _cut_width(lines: list[str]) -> int | None:
         return None
     seams = (line[-1] + following[:1] for line, following in zip(lines, lines[1:]) if len(line) == width)
     return None if all(re.fullmatch(r"[^A-Z ][A-Z]?", seam) for seam in seams) else width
+
+
+def _repeats(earlier: str, line: str) -> bool:
+    """A line that differs from the one before only in its figures is whole, whatever follows it."""
+    return re.sub(r"[\d ]", "", earlier) == re.sub(r"[\d ]", "", line)
+
+
+def _continues_header(parts: list[str], line: str) -> bool:
+    """The header of nvidia-smi's CSV is longer than its rows, so it is often the only line that was cut."""
+    if len(parts) > 8 or ("," not in parts[0] and ";" not in parts[0]) or not _HEADER_PART.fullmatch(line):
+        return False
+    whole = "".join(parts) + line
+    return bool(_HEADER_PART.fullmatch(whole) and re.search(_HEADER_FIELD, whole) and line not in parts[0][: len(line)])
 
 
 def _is_row(line: str, following: str) -> bool:

@@ -13,16 +13,21 @@ from gpuwhy.parse.errors import symptoms_of
 from gpuwhy.parse.paste import Paste
 from gpuwhy.parse.squeezed import Squeezed
 
+DEVICES_UNAVAILABLE = 46  # what CUDA answers on a card whose compute mode forbids it
+
 
 def facts_of(paste: Paste, original: str) -> Facts:
     sheet = smi.read(paste)
     computer = machine.read(paste, tuple(sheet.gpus.values()), sheet.count, original)
+    symptoms = [_in_context(symptom, computer) for symptom in symptoms_of(Squeezed(paste.text))]
+    if sheet.gpus and all(gpu.compute_mode == "prohibited" for gpu in sheet.gpus.values()):
+        symptoms.append(Symptom("cuda-init-failed", paste.quotes["samples"][0], {"code": DEVICES_UNAVAILABLE}))
     return Facts(
         "text",
         machine=computer,
         install=install.read(paste),
         launch=replace(variables.read(paste), accelerate=accelerate.read(paste)),
-        symptoms=tuple(_in_context(symptom, computer) for symptom in symptoms_of(Squeezed(paste.text))),
+        symptoms=tuple(symptoms),
         logs=Logs(tuple(sheet.traces), steps.read(paste)),
         quotes=quotes_of(paste),
     )

@@ -57,10 +57,29 @@ _HINTS = (
     r"(?:installed|is|was|got|has) (?:the|a) cpu(?:[\s-]only)? (?:build|wheel|version)",
     r"\bcpuonly\b",
 )
+_BANNER = rf"(?:pytorch version: |python-[\d.]{{3,8}} torch-)({packages.VERSION})"
 _INSTALL_COMMAND = r"(?:pip3?|conda|mamba) (?:install|create)\s"
 
 
 def read(paste: Paste) -> Install:
+    latest = _latest_environment(paste)
+    if latest is paste:
+        return _environment(paste)
+    latest.quotes = paste.quotes
+    return _environment(latest)
+
+
+def _latest_environment(paste: Paste) -> Paste:
+    """Where a CPU-only build announces itself after another build, what came before is about another Python."""
+    banners = list(paste.all(_BANNER, None)) if paste.has("+cpu") else []
+    if len(banners) < 2 or not banners[-1][1].endswith("+cpu") or banners[0][1] == banners[-1][1]:
+        return paste
+    earlier = next(banner for banner in reversed(banners) if banner[1] != banners[-1][1])
+    following = banners[banners.index(earlier) + 1]
+    return Paste(paste.text[max(earlier.end(), paste.line_start(following.start(), 60)) :])
+
+
+def _environment(paste: Paste) -> Install:
     asked = prompt.answers(paste)
     listed = packages.versions(paste)
     versions = {name: entry.version for name, entry in listed.items()}

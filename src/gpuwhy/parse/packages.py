@@ -18,7 +18,7 @@ _JOINTS = (
 # After these words stands a version that is wanted, or one that was there before.
 _NOT_INSTALLED = (
     r"(?:\binstall|requires|requirements?:?|built for:?|uninstall(?:ing|ed)|installation:|downloading|collecting"
-    r"|cached|depends on|satisfied:|found for|needs?|recommend(?:s|ed)?|(?:up|down)grade to|since|before) "
+    r"|cached|depends on|satisfied:|found for|needs?|recommend(?:s|ed)?|(?:up|down)grade to|since|before|to build) "
 )
 
 
@@ -28,6 +28,16 @@ class Listed(NamedTuple):
 
 
 def versions(paste: Paste) -> dict[str, Listed]:
+    return {name: _surest(entries) for name, entries in _mentions(paste).items()}
+
+
+def torch_builds(paste: Paste) -> set[str]:
+    """The versions of torch that cannot be one and the same: "2.7" may be "2.7.1+cu126"."""
+    shown = {entry.version for _, entry in _mentions(paste).get("torch", ())}
+    return {one for one in shown if not any(other != one and other.startswith(one) for other in shown)}
+
+
+def _mentions(paste: Paste) -> dict[str, list[tuple[int, Listed]]]:
     found: dict[str, list[tuple[int, Listed]]] = {}
     if not paste.has("torch", "xformers"):
         return {}
@@ -37,7 +47,7 @@ def versions(paste: Paste) -> dict[str, Listed]:
                 found.setdefault(match[1], []).append((rank, Listed(match[2], match)))
     for match in paste.all(rf"(torch) \d[\w.+]{{2,30}} with cuda \w{{1,5}} \(you have ({VERSION})\)"):  # xFormers
         found.setdefault("torch", []).append((0, Listed(match[2], match)))
-    return {name: _surest(entries) for name, entries in found.items()}
+    return found
 
 
 def _is_installed(paste: Paste, match: Match[str]) -> bool:

@@ -1,7 +1,7 @@
 """A long log, cut down in one pass to the parts that matter, so that time is linear and memory constant.
 
-Kept are its start, its end, the surroundings of every known message or report, and stretches at even distances, which
-stand for the step times and samples in between.
+Kept are its start, its end, the surroundings of every known message or report and of the first failures, and stretches
+at even distances, which stand for the step times and samples in between.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import sys
 from itertools import chain, islice
 from typing import Iterator
 
+from gpuwhy.parse import alarms
 from gpuwhy.parse.messages import MESSAGES
 from gpuwhy.parse.messages.message import Hit, Message
 from gpuwhy.parse.squeezed import Squeezed, squeeze
@@ -61,11 +62,12 @@ class _Sieve:
         self.stretches: list[tuple[int, str]] = []
         self.spacing = STRETCH
         self.head = self.tail = ""
-        self.size = 0
+        self.size = self.failures = 0
 
     def feed(self, block: str) -> None:
         window = self.tail[-(BEFORE + AFTER) :] + block
         self._search(window, self.size + len(block) - len(window))
+        self._watch(window, self.size + len(block) - len(window))
         self._sample(block)
         self.head += block[: ENDS - len(self.head)]
         self.tail = (self.tail + block)[-ENDS:]
@@ -89,6 +91,18 @@ class _Sieve:
                 if self.found[needle] == PER_PHRASE:
                     del self.wanted[needle]
                 break
+
+    def _watch(self, window: str, origin: int) -> None:
+        """A failure that no message covers must also be kept, or what is left would look healthy."""
+        if self.failures == PER_PHRASE:
+            return
+        low = window.encode("ascii", "replace").lower().decode("ascii")
+        places = chain(alarms.failures_in(low), alarms.levels_in(window))
+        inside = (at for at in places if max(BEFORE, ENDS - origin) <= at < len(window) - AFTER)
+        at = next((at for at in inside if not alarms.is_chatter(window, at)), None)
+        if at is not None:
+            self.finds.append((origin + at - BEFORE, window[at - BEFORE : at + AFTER]))
+            self.failures += 1
 
     def _present(self, squeezed: str) -> list[str]:
         """Wherever a long phrase stands, it covers one aligned word of 8 bytes. One pass over those rules most out."""

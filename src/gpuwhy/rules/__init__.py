@@ -13,11 +13,12 @@ from gpuwhy.rules.job_hung import RULE as JOB_HUNG
 from gpuwhy.rules.rank_died import RULE as RANK_DIED
 from gpuwhy.rules.restart_needed import RULE as RESTART_NEEDED
 from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.runtime_library_missing import RULE as RUNTIME_LIBRARY_MISSING
 
 # Root causes first. Within a group, the order of its list holds.
 GROUPS: dict[str, tuple[Rule, ...]] = {
     "Machine": machine.RULES,
-    "Install": (RESTART_NEEDED, *install.RULES),
+    "Install": (RESTART_NEEDED, *install.RULES, RUNTIME_LIBRARY_MISSING),
     "Launch": launch.RULES,
     "Placement": placement.RULES,
     "Memory": memory.RULES,

@@ -11,7 +11,8 @@ from gpuwhy.units import counted, duration
 DOC = """\
 The job ended with an error that gpuwhy does not know as a problem of the GPU, its set-up or the loader's workers, was
 killed by a signal, or exited with an error code. The job's own output says more. Steps that it made before are still
-judged. Ctrl-C, SIGTERM and `--steps` are no crash."""
+judged. Ctrl-C, SIGTERM and `--steps` are no crash. In pasted text it is a segmentation fault or its like, or a
+notebook's dead kernel, where nothing else in the text gives a cause."""
 
 _LATE = (
     "The GPU reports its errors late, so this line may be innocent. Run once with CUDA_LAUNCH_BLOCKING=1, or on the "
@@ -24,10 +25,25 @@ _BY_SIGNAL = {
     "SIGKILL": "SIGKILL comes from outside: a user, a scheduler, or a system that is short of RAM. See their logs.",
     "SIGHUP": "SIGHUP comes when the terminal or the SSH connection closes. Start long jobs under tmux or nohup.",
 }
+_DEATHS = {
+    "native": (
+        "The job crashed in native code, and the text does not show why.",
+        f"{_NATIVE} A driver or a GPU library can be the cause, so try those too.",
+    ),
+    "kernel": (
+        "The notebook's kernel died, and the text does not show why.",
+        "Run the same code as a script in a terminal, which shows its last words: often the RAM ran out, or a library "
+        "failed to load. Try the set-up too.",
+    ),
+}
 _FAULT_ON_WINDOWS = 0xC0000000  # and above, such as an access violation
 
 
 def check(facts: Facts) -> Finding | None:
+    died = facts.symptom("died")
+    if died:
+        summary, advice = _DEATHS[died.details["how"]]
+        return Finding(RULE.id, "error", "measured", summary, (died.quote,), fix=Fix(advice, ("gpuwhy check",)))
     crash = facts.job and facts.job.crash
     if facts.job and not crash and facts.ending and facts.ending.how == "failed":
         return _without_exception(facts, facts.job, facts.ending)
@@ -36,7 +52,7 @@ def check(facts: Facts) -> Finding | None:
     if facts.symptom("torch-not-found", "worker-start", "shm-exhausted", "host-out-of-memory"):
         return None
     when = f"in step {facts.job.steps:,}" if facts.job.steps < 2 else f"after {counted(facts.job.steps, 'step')}"
-    from_gpu = "device-side assert" in crash.message or "illegal memory access" in crash.message
+    from_gpu = "device-side assert triggered" in crash.message or "illegal memory access" in crash.message
     return Finding(
         RULE.id,
         "error",

@@ -27,7 +27,7 @@ _FIELD = (
 _CSV_HEADER = rf"(?<![\w.]){_FIELD}(?:\"? (?P<mark>[,;]|\s) \"? {_FIELD}){{0,{MAX_COLUMNS}}}"
 _DMON_HEADER = r"# ((?:date )?(?:time )?gpu(?:\s[a-z][a-z0-9_]{1,7}){1,40})(?=\s[#\d])"
 _UNKNOWN = r"\[?(?:n/a|not supported|unknown error)\]?"
-_UNIT = r"(?: (?:%|w|mib|mhz))?"
+_UNITS = {"utilization": "%", "fan": "%", "memory": "mib", "clocks": "mhz", "power": "w", "enforced": "w"}
 _TEXT = r"[^,;\"]{1,60}?"
 # Between tabs or spaces, the number in "RTX 3060" must not pass for the next cell.
 _WHOLE_NAME = r"(?:(?<=titan\srtx)|(?<!\b[gr]tx)(?<!\bgt)(?<!\bpro)(?<!\bnvs)(?<!quadro))"
@@ -61,15 +61,27 @@ def read(paste: Paste, sheet: Sheet) -> None:
             cells = [_SHAPES.get(name, r"\d{1,7}|-") for name in names]
             _collect(paste, sheet, names, _rows(paste, cells, r"\s", dmon.end(), len(paste.low)))
     if paste.has("utilization.gpu", "temperature.gpu", "clocks.", "_reasons.", "memory.total"):
-        for names, mark, start, end in _csv_headers(paste):
+        for names, mark, header, end in _csv_headers(paste):
             cells = [_cell(name, mark) for name in names]
             if mark != " ":  # a spreadsheet may have lost a value
                 cells[1:-1] = [f"{cell}|" for cell in cells[1:-1]]
             joint = r"\"?\s\"?" if mark == " " else rf"\"? {mark} \"? "
-            _collect(paste, sheet, names, _rows(paste, cells, joint, start, end))
+            rows = _rows(paste, cells, joint, header.end(), end)
+            _collect(paste, sheet, names, (row for row in rows if _lines_up(paste, header, row, mark)))
 
 
-def _csv_headers(paste: Paste) -> Iterator[tuple[list[str], str, int, int]]:
+def _lines_up(paste: Paste, header: Match[str], row: Match[str], mark: str) -> bool:
+    """Where only a part of the header was understood, the row must be cut off on the same side, and on no other."""
+    if mark == " ":
+        return True
+    before, after = rf"{mark} \"?", rf"\"? {mark}"
+    left, right = paste.before(before, header.start(), 3), paste.at(after, header.end())
+    if left:
+        return not right and not paste.at(after, row.end())
+    return not right or not paste.before(before, row.start(), 3)
+
+
+def _csv_headers(paste: Paste) -> Iterator[tuple[list[str], str, Match[str], int]]:
     """The command's own list of fields serves where `noheader` was given."""
     headers: list[tuple[list[str], str, Match[str]]] = []
     for match in paste.all(_CSV_HEADER, 2000):
@@ -79,7 +91,7 @@ def _csv_headers(paste: Paste) -> Iterator[tuple[list[str], str, int, int]]:
             headers.append((names, mark, match))
     headers = headers[:MAX_HEADERS]
     ends = [match.start() for _, _, match in headers[1:]] + [len(paste.low)]
-    return ((names, mark, match.end(), end) for (names, mark, match), end in zip(headers, ends))
+    return ((names, mark, match, end) for (names, mark, match), end in zip(headers, ends))
 
 
 def _cell(name: str, mark: str) -> str:
@@ -89,7 +101,8 @@ def _cell(name: str, mark: str) -> str:
         return f"{_SHAPES[name]}|{_UNKNOWN}" if name in _SHAPES else _TEXT + _WHOLE_NAME * (mark == " ")
     # Between commas, a decimal comma can only stand in a quoted cell.
     decimal = r"(?:\.\d{1,6}|,\d{1,6}(?=[\sa-z%]{0,4}\"))?" if mark == "," else r"(?:[.,]\d{1,6})?"
-    return rf"-?\d{{1,7}}{decimal}{_UNIT}|{_UNKNOWN}"
+    unit = _UNITS.get(name.partition(".")[0])
+    return rf"-?\d{{1,7}}{decimal}{f'(?: {unit})?' if unit else ''}(?!\s(?:%|w\b|mib|mhz))|{_UNKNOWN}"
 
 
 def _rows(paste: Paste, cells: Sequence[str], joint: str, start: int, end: int) -> Iterator[Match[str]]:
@@ -138,7 +151,7 @@ def _number(cell: str | None) -> float | None:
 def _reading(cells: dict[str, str]) -> Reading:
     busy, used, state = (_number(cells.get(key)) for key in ("sm", "fb", "pstate"))
     return Reading(
-        busy=None if busy is None else min(1.0, max(0.0, busy / 100)),
+        busy=None if busy is None else busy / 100,
         memory_used=None if used is None else round(used * MIB),
         temperature=_number(cells.get("gtemp")),
         clock=_number(cells.get("pclk")),

@@ -17,11 +17,11 @@ def read(paste: Paste, sheet: Sheet) -> None:
         return
     cards: dict[str | None, list[Reading]] = {}
     for row in paste.all(_GPUSTAT, None) if paste.has(" mb") else ():
-        reading = Reading(min(1.0, int(row[3]) / 100), int(row[4]) * MIB, int(row[2]))
+        reading = Reading(int(row[3]) / 100, int(row[4]) * MIB, int(row[2]))
         cards.setdefault(row[1] and f"GPU {row[1]}", []).append(reading)
         paste.quote("samples", *row.span())
     for row in () if cards else paste.all(_LABELLED, None):
-        cards.setdefault(None, []).append(Reading(min(1.0, int(row[1]) / 100)))
+        cards.setdefault(None, []).append(Reading(int(row[1]) / 100))
         paste.quote("samples", *row.span())
     for label, readings in cards.items():
         if len(readings) >= MIN_ROWS:

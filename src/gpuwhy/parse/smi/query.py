@@ -57,7 +57,7 @@ class _Section:
         clocks = self.paste.find(r"clocks graphics : (\d{1,5}) mhz", self.start, self.end)
         current = clocks and not self.paste.before(_NOT_CURRENT, clocks.start())
         return Reading(
-            busy=None if busy is None else min(1.0, max(0.0, busy / 100)),
+            busy=None if busy is None else busy / 100,
             memory_used=None if used is None else int(used) * MIB,
             temperature=self.number("gpu current temp", "throttle"),
             clock=float(clocks[1]) if clocks and current else None,

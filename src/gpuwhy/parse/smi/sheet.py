@@ -10,6 +10,15 @@ from gpuwhy.facts.machine import Gpu
 
 MIB = 1 << 20
 MAX_CARDS = 64
+# No card reports a value outside these. One that does was read from another column, or from a broken sensor.
+PLAUSIBLE = {
+    "busy": (0, 1),
+    "memory_used": (0, 1 << 41),
+    "temperature": (-40, 125),
+    "clock": (0, 5000),
+    "state": (0, 15),
+}
+LOWEST_LIMIT = 50  # degrees
 
 
 @dataclass
@@ -22,6 +31,12 @@ class Sheet:
         self, label: str | None, readings: list[Reading], max_clock: float | None = None, limit: float | None = None
     ) -> None:
         """Rows with no label are of one card, or of several in turn."""
+        sound = [reading for reading in readings if all(_plausible(name, getattr(reading, name)) for name in PLAUSIBLE)]
+        readings = (
+            sound if len(sound) >= 0.9 * len(readings) else []
+        )  # the rest would be misread too, only less plainly
+        max_clock = max_clock if _plausible("clock", max_clock) else None
+        limit = limit if limit and limit >= LOWEST_LIMIT and _plausible("temperature", limit) else None
         cards = [readings] if label else _untangled(readings)
         for number, rows in enumerate(cards):
             name = label or ("The GPU" if len(cards) == 1 else f"GPU {number}")
@@ -31,6 +46,11 @@ class Sheet:
     def name(self, label: str, gpu: Gpu) -> None:
         if len(self.gpus) < MAX_CARDS:
             self.gpus.setdefault(label, replace(gpu, name=_completed(gpu.name or "") or None))
+
+
+def _plausible(name: str, value: float | None) -> bool:
+    lowest, highest = PLAUSIBLE[name]
+    return value is None or lowest <= value <= highest
 
 
 def _completed(name: str) -> str:

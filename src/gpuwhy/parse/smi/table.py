@@ -25,7 +25,7 @@ def read(paste: Paste, sheet: Sheet) -> None:
     readings: dict[str | None, list[Reading]] = {}
     end = 0
     for row in paste.all(_FIGURES, None):
-        if not (row["heat"] or row["mode"]):
+        if not (row["heat"] or row["mode"]) or int(row["used"]) > int(row["total"]):
             continue
         label = _card(paste, sheet, row, max(end, row.start() - 140))
         readings.setdefault(label, []).append(_reading(row))
@@ -66,7 +66,7 @@ def _card(paste: Paste, sheet: Sheet, row: Match[str], earliest: int) -> str | N
 
 def _reading(row: Match[str]) -> Reading:
     return Reading(
-        busy=min(1.0, int(row["busy"]) / 100) if row["busy"] else None,
+        busy=int(row["busy"]) / 100 if row["busy"] else None,
         memory_used=int(row["used"]) * MIB,
         temperature=int(row["heat"]) if row["heat"] else None,
         state=int(row["state"]) if row["state"] else None,

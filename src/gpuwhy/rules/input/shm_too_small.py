@@ -22,18 +22,21 @@ def check(facts: Facts) -> Finding | None:
     symptom = facts.symptom("shm-exhausted")
     if not symptom:
         return None
+    nccl = symptom.details.get("by") == "nccl"
+    smaller = "" if nccl else f" {_SMALLER}"
+    users = "NCCL's ranks talk" if nccl else "workers hand over their batches"
     if facts.machine.container is False:
-        advice = f"See how large /dev/shm is and what else fills it. {_SMALLER}"
+        advice = f"See how large /dev/shm is and what else fills it.{smaller}"
     else:
         opening = (
             "Docker gives a container 64 MB by default, so" if facts.machine.container else "If this is a container,"
         )
-        advice = f"{opening} {_IN_CONTAINER} {_SMALLER}"
+        advice = f"{opening} {_IN_CONTAINER}{smaller}"
     return Finding(
         RULE.id,
         "error",
         "measured",
-        "The shared memory (/dev/shm) through which workers hand over their batches is full.",
+        f"The shared memory (/dev/shm) through which {users} is full.",
         (symptom.quote,),
         symptom.location,
         Fix(advice, ("df -h /dev/shm",)),

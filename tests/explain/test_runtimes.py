@@ -1,0 +1,108 @@
+"""Whose error it is, and what the users of other runtimes are told."""
+
+import json
+
+import pytest
+
+from explain.pastes import MIXED, NO_GPUS, NO_KERNEL, NOT_COMPILED, causes, collect_env, finding
+from gpuwhy.diagnose.text import explain
+from gpuwhy.knowledge import table
+from gpuwhy.knowledge.runtimes import PYTORCH, runtimes
+
+OTHERS = [runtime for runtime in runtimes().values() if runtime.name != PYTORCH]
+MISSING = "libcublasLt.so.11: cannot open shared object file: No such file or directory\n"
+CUDA_SAYS = [
+    MISSING,
+    "CUDA driver version is insufficient for CUDA runtime version\n",
+    "no kernel image is available for execution on the device\n",
+    "no CUDA-capable device is detected\n",
+    "CUDA error: out of memory\n",
+    "GPU is NOT AVAILABLE\n",
+    "Segmentation fault (core dumped)\n",
+]
+TF_IMPORT = "2026-03-01 10:00:00.1: I tensorflow/core/util/port.cc:113] oneDNN custom operations are on.\n"
+
+
+def frames(package):
+    return f'Traceback (most recent call last):\n  File "/env/site-packages/{package}/core.py", line 3, in load\n'
+
+
+def advice(text):
+    report = explain(text)
+    fixes = [(found.summary, found.fix.text, found.fix.commands) for found in report.findings if found.fix]
+    return json.dumps([report.verdict, report.unknown, fixes])
+
+
+@pytest.mark.parametrize("runtime", OTHERS, ids=lambda runtime: runtime.name)
+def test_nobody_else_is_sent_to_pytorch(runtime):
+    start = frames(runtime.packages[0]) if runtime.packages else f"I use {runtime.mentions[0]}.\n"
+    for message in CUDA_SAYS:
+        said = advice(f"Windows 11, GeForce GTX 1060\n{start}{message}")
+        assert "torch" not in said.lower() and runtime.name in said, message
+
+
+@pytest.mark.parametrize("message", CUDA_SAYS[:5])
+def test_nor_when_a_cpu_build_of_pytorch_is_listed_beside_it(message):
+    assert "torch" not in advice(f"RTX 3060\ntorch 2.5.1+cpu\n{frames('onnxruntime')}{message}").lower()
+
+
+def test_a_missing_library_is_its_askers():
+    found = finding(
+        f"[ONNXRuntimeError] : 1 : FAIL : Failed to load library libonnxruntime_providers_cuda.so: {MISSING}"
+    )
+    assert (found.id, found.summary) == ("runtime-library-missing", "ONNX Runtime cannot find libcublasLt.so.11.")
+    assert finding(f"{frames('dlib')}ImportError: {MISSING}").summary == "dlib cannot find libcublasLt.so.11."
+    assert causes(f"import tensorflow\n{frames('torch')}ImportError: {MISSING}") == ["library-conflict"]
+
+
+def test_xgboosts_cpu_build_is_no_companion_of_pytorch():
+    report = explain("xgboost.core.XGBoostError: common.h:174: XGBoost version not compiled with GPU support.")
+    assert report.findings == () and "for the CPU only" in report.verdict
+
+
+def test_a_fault_of_the_machine_is_anyones():
+    assert causes("$ ollama serve\nFailed to initialize NVML: Driver/library version mismatch") == [
+        "driver-library-mismatch"
+    ]
+
+
+def test_memory_advice_fits_the_program_that_holds_the_runtime():
+    error = "CUDA error: out of memory\n  current device: 0, in function alloc at ggml-cuda.cu:375\n"
+    assert "-ngl" in finding(error).fix.text
+    assert "OLLAMA_CONTEXT_LENGTH" in finding(f"Ollama 0.5.7\n{error}").fix.text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (TF_IMPORT + NO_KERNEL + "My card is an RTX 5090.", "gpu-too-new"),
+        (TF_IMPORT + MIXED, "device-mismatch"),
+        ("import onnxruntime\n" + NOT_COMPILED, "cpu-only-build"),
+        (collect_env("2.7.1+cpu", "None", False) + "[pip3] onnxruntime-gpu==1.20.0\n", "cpu-only-build"),
+        ('tensorflow 2.15.0\nexport CUDA_VISIBLE_DEVICES=""\n' + NO_GPUS, "visible-devices-empty"),
+    ],
+)
+def test_pytorchs_own_trouble_stays_its_own(text, cause):
+    assert causes(text) == [cause]
+
+
+def test_a_working_pytorch_vouches_for_no_other_runtime():
+    report = explain(">>> torch.cuda.is_available()\nTrue\n>>> llm = llama_cpp.Llama('a.gguf', n_gpu_layers=-1)")
+    assert report.status == "unknown" and "llama_supports_gpu_offload" in report.unknown[0]
+    assert explain(collect_env() + "[pip3] onnxruntime==1.20.0\n[pip3] jax==0.4.30\n").status == "healthy"
+
+
+@pytest.mark.parametrize("message", table("runtimes")["messages"], ids=lambda message: message["signs"][0])
+def test_each_message_is_explained_to_its_runtimes_users(message):
+    assert message["source"]
+    for runtime in (runtimes()[name] for name in message["runtimes"]):
+        for sign in message["signs"]:
+            report = explain(f"{runtime.marks[0]}\n{sign}")
+            assert message["means"] in report.verdict and runtime.ask in report.unknown[0]
+
+
+def test_the_table_is_well_formed():
+    for row in table("runtimes")["runtimes"]:
+        phrases = [phrase for key in ("packages", "marks", "mentions", "chatter") for phrase in row.get(key, ())]
+        assert row["sources"] and phrases == [phrase.lower() for phrase in phrases]
+        assert set(row.get("holds", ())) <= set(runtimes())
