@@ -2,7 +2,18 @@
 
 import pytest
 
-from explain.pastes import BURSTS, TABLE, causes, collect_env, csv_log, facts, finding, mmengine_log, out_of_memory
+from explain.pastes import (
+    BURSTS,
+    TABLE,
+    causes,
+    collect_env,
+    csv_log,
+    facts,
+    finding,
+    mmengine_log,
+    out_of_memory,
+    rendered,
+)
 from gpuwhy.diagnose.text import explain
 from gpuwhy.parse import sift
 
@@ -76,6 +87,7 @@ def test_a_death_in_another_language(end):
         "FutureWarning: `torch.cuda.amp.autocast` is deprecated, and cannot be used after 3.0",
         "2026-03-01 10:00:00.1: E external/local_xla/cuda_fft.cc:47] Unable to register cuFFT factory",
         "W tensorflow/dso_loader.cc:64] Could not load dynamic library 'libnvinfer.so.7'; dlerror: no such file",
+        "`Trainer.fit` stopped: `max_epochs=10` reached.",
         "Saving checkpoint at 1 epochs",
         "Process finished with exit code 0",
     ],
@@ -109,6 +121,17 @@ def test_a_crash_comes_before_a_slow_loader():
 
 def test_a_warning_does_not_account_for_a_failure():
     assert "KeyError: 'boxes'" in explain(mmengine_log(0.8, 0.6) + "KeyError: 'boxes'").unknown[-1]
+
+
+def test_the_error_before_an_abort_is_not_passed_over():
+    report = explain("what(): CUDA error: unspecified launch failure\nAborted (core dumped)")
+    assert report.findings[0].id == "job-crashed" and "unspecified launch failure" in report.unknown[0]
+
+
+@pytest.mark.parametrize("line", ["But my GPU is idle.", "$ ollama ps\nm:8b 23 GB 31%/69% CPU/GPU"])
+def test_a_pasted_healthy_report_does_not_vouch_for_what_follows(line):
+    post = rendered(explain(collect_env()), "markdown")
+    assert [explain(text).status for text in (post, post + line)] == ["healthy", "unknown"]
 
 
 def test_a_crash_with_a_cause_is_no_second_finding():

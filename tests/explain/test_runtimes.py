@@ -55,6 +55,16 @@ def test_a_missing_library_is_its_askers():
     assert causes(f"import tensorflow\n{frames('torch')}ImportError: {MISSING}") == ["library-conflict"]
 
 
+def test_a_package_that_is_not_in_the_table_is_known_by_its_frame():
+    said = advice(frames("dlib") + CUDA_SAYS[1])
+    assert "dlib" in said and "torch" not in said.lower()
+
+
+def test_a_runtime_is_known_by_a_prefix_that_cleaning_takes_off():
+    line = "E0914 08:15:52.604113 41 external/xla/xla/cuda_dnn.cc:522] Loaded runtime CuDNN library: 9.1.0"
+    assert explain(line).verdict.startswith("JAX says")
+
+
 def test_xgboosts_cpu_build_is_no_companion_of_pytorch():
     report = explain("xgboost.core.XGBoostError: common.h:174: XGBoost version not compiled with GPU support.")
     assert report.findings == () and "for the CPU only" in report.verdict
@@ -86,10 +96,17 @@ def test_pytorchs_own_trouble_stays_its_own(text, cause):
     assert causes(text) == [cause]
 
 
+def test_what_tensorflow_prints_on_import_does_not_make_a_text_its_own():
+    assert "TensorFlow" not in advice(TF_IMPORT + "KeyError: 'boxes'")
+    assert causes(TF_IMPORT + "RuntimeError: boxes must be a CUDA tensor") == ["device-mismatch"]
+    assert "TensorFlow" in advice(TF_IMPORT + "F tensorflow/core/kernels/conv_ops.cc:603] Check failed: stream")
+
+
 def test_a_working_pytorch_vouches_for_no_other_runtime():
     report = explain(">>> torch.cuda.is_available()\nTrue\n>>> llm = llama_cpp.Llama('a.gguf', n_gpu_layers=-1)")
     assert report.status == "unknown" and "llama_supports_gpu_offload" in report.unknown[0]
     assert explain(collect_env() + "[pip3] onnxruntime==1.20.0\n[pip3] jax==0.4.30\n").status == "healthy"
+    assert "jax.print_environment_info" in advice("torch.cuda.is_available() is True.\nJAX fails to find the GPU.")
 
 
 @pytest.mark.parametrize("message", table("runtimes")["messages"], ids=lambda message: message["signs"][0])

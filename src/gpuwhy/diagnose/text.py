@@ -56,7 +56,7 @@ def explain_blocks(blocks: Iterator[str]) -> Report:
     if earlier and not _problems(findings[len(earlier[0].findings) :]):
         chief = next((report for report in earlier if report.status != "healthy"), earlier[0])
         quoted = f'The pasted report says: "{chief.verdict}"'
-        later = None if problems else text_verdict.trouble(facts, paste, context.alarm)
+        later = None if problems else _after_report(facts, paste, context)
         answer = later or text_verdict.Answer("problem" if problems else chief.status, quoted)
     elif problems:
         answer = text_verdict.for_cause(problems[0], context)
@@ -92,6 +92,13 @@ def _judged(facts: Facts, paste: Paste, context: Context) -> tuple[tuple[Finding
         crash, _ = judge(replace(facts, symptoms=(death,)), [RULES["job-crashed"]])
         findings = (*fitting(crash), *findings)
     return findings, failures
+
+
+def _after_report(facts: Facts, paste: Paste, context: Context) -> text_verdict.Answer | None:
+    """What speaks against a pasted report that found no fault."""
+    if context.runtime:
+        return text_runtime.without_cause(context.runtime, facts, paste, context.alarm)
+    return text_verdict.trouble(facts, paste, context.alarm) or text_verdict.doubted(paste, context.alarm)
 
 
 def _problems(findings: Sequence[Finding]) -> list[Finding]:

@@ -67,10 +67,14 @@ def without_cause(runtime: Runtime, facts: Facts, paste: Paste, alarm: Alarm | N
         return answer
     line = facts.symptoms[0].quote if facts.symptoms else alarm and alarm.line
     if line:
-        return _asking(runtime, f"The text is about {name}, and gpuwhy cannot tell what lies behind {quoting(line)}")
+        return _asking(
+            runtime, f"The text seems to be about {name}, and gpuwhy cannot tell what lies behind {quoting(line)}"
+        )
     # A busy card may be busy with something else, or with a part of the model.
     busy = " The GPU is busy." if (speed := speed_of(facts)) and speed.status == "healthy" and facts.logs.traces else ""
-    return _asking(runtime, f"The text is about {name}, and gpuwhy cannot tell from it how that uses the GPU.{busy}")
+    return _asking(
+        runtime, f"The text seems to be about {name}, and gpuwhy cannot tell from it how that uses the GPU.{busy}"
+    )
 
 
 def _asking(runtime: Runtime, verdict: str) -> Answer:

@@ -111,12 +111,13 @@ def for_cause(finding: Finding, context: Context) -> Answer:
 
 def without_cause(facts: Facts, paste: Paste, alarm: Alarm | None) -> Answer:
     answer = trouble(facts, paste, alarm) or speed_of(facts) or _sound(facts) or _too_little(facts, paste)
-    return (_doubted(paste, alarm) or answer) if answer.status == "healthy" else answer
+    return (doubted(paste, alarm) or answer) if answer.status == "healthy" else answer
 
 
 def left_over(problems: Sequence[Finding], alarm: Alarm | None) -> str | None:
-    """Warnings do not stop a job, so they do not account for a failure in the same text."""
-    if not (problems and alarm and alarm.failure) or any(finding.severity == "error" for finding in problems):
+    """Neither a warning nor the bare fact of a crash accounts for a failure in the same text."""
+    explained = any(finding.severity == "error" and finding.id != "job-crashed" for finding in problems)
+    if not (problems and alarm and alarm.failure) or explained:
         return None
     if any(line in alarm.line or alarm.line in line for finding in problems for line in finding.evidence):
         return None
@@ -128,7 +129,7 @@ def quoting(line: str) -> str:
     return f'"{shortened(Secrets({}).in_text(line), MAX_QUOTED).rstrip(".")}".'
 
 
-def _doubted(paste: Paste, alarm: Alarm | None) -> Answer | None:
+def doubted(paste: Paste, alarm: Alarm | None) -> Answer | None:
     """What works in one part of a text does not vouch for the rest."""
     if alarm:
         verdict = f"Part of the text shows a working set-up, but gpuwhy cannot account for {quoting(alarm.line)}"

@@ -60,7 +60,7 @@ _ON_CPU = (
     r"|torch-\S{3,30} cpu\b(?![\s\S]{0,300}(?:export|starting from))"
 )
 _WARNING = r"warning\b[^\n]{0,200}?\b(?:gpu|cuda|cudnn|cpu|nccl|rocm|hip|mps|driver)\b"
-# A person's sentence that objects to something.
+# Words that object to something. Programs use them too, so they count only on a line of `_OUR_SUBJECT`.
 _COMPLAINT = (
     r"(?<![\w-])(?:but|however|why|slow(?:er|ly)?|problem|issue|wrong|help|instead|no longer|nothing|never|idle"
     r"|too (?:low|high|long)|(?:is|are|does|did|was|do) not|don't|only (?:uses?|using|runs?|\d+ ?%))(?![\w/=-]|: )"
@@ -69,7 +69,7 @@ _COMPLAINT = (
 _PROGRESS = ("it/s", "s/it", "data_time", "eta:", "loss")
 _OUR_SUBJECT = (
     r"gpu|cuda|cudnn|cpu|nccl|rocm|driver|\b(?:hip|mps|oom|ram|slow\w*|hang\w*|hung|stuck|stall\w*|fr[eo]e?z\w+|stop\w*)\b"
-    r"|fall\w* back|\b(?:i|my|me|we|our|why|however|hours?|minutes|restarting|preempted|inf)\b|^but\b|\?$"
+    r"|fall\w* back|\b(?:i|my|me|why|however|hours?|minutes|problem|restarting|preempted|inf)\b|^but\b|\?$"
 )
 _REST = r"(?:(?!error:|core dumped|traceback|killed|segmentation).)*"  # of a line, which may hold a flattened log
 # What working set-ups print all the time. Only the words that one of these covers are excused.
@@ -81,7 +81,8 @@ _ROUTINE = (
     r"|^(?:\[(?:pip3?|conda)\] )?[a-z][\w.-]{1,40}(?: |==)\d{1,4}\.\d"
     r"|^.{0,120}(?:unable to register cu\w{3} factory|computation placer already registered|could not find tensorrt)"
     r"|-werror|\b(?:0|no) (?:errors?|fail\w*|corrupt\w*|invalid)\b"
-    r"|floating-point round-off errors|you are using a cuda device|unexpected key\w* in source state_dict.*"
+    r"|fit`? stopped: `?max_|early ?stopping.*|floating-point round-off errors"
+    r"|you are using a cuda device|unexpected key\w* in source state_dict.*"
     rf"|^(?:except|raise|import|from \S+ import|#sbatch|#pbs|#bsub)\b{_REST}"
 )
 _LEVELS = (
@@ -90,7 +91,8 @@ _LEVELS = (
     *((f"\n{level}", r"\d{4}\s\d\d:") for level in "EF"),  # glog
 )
 _SOUND_END = (
-    r"\d|[:=] ?\S|[$#>%(){}\[\],'\"]$|^\W*$|^(?:true|false|none)\b|\b(?:done|finish|complet|success|sav(?:ed|ing)|start"
+    r"\d|\.\.\.$|[:=] ?\S|[$#>%(){}\[\],'\"]$|^\W*$|^(?:true|false|none)\b"
+    r"|\b(?:done|finish|complet|success|sav(?:ed|ing)|start"
     r"|load|evaluat|validat|available|cuda|gpu|process|thank|python|nvidia)"
 )
 
@@ -128,8 +130,8 @@ def read(paste: Paste, original: str, skip_chatter: bool) -> Alarm | None:
     if (at := first(original, levels_in(original))) is not None:
         return Alarm(clean(_shown(original, at)) or _shown(original, at), None, True)
     progress = max(map(low.rfind, _PROGRESS))
-    for pattern in (_DOUBTS, _ON_CPU, _WARNING, _COMPLAINT):
-        standing = (at for at in _unusual(low, pattern) if at > progress or re.search(_OUR_SUBJECT, _line(low, at)))
+    for pattern, since in ((_DOUBTS, progress), (_ON_CPU, -1), (_WARNING, -1), (_COMPLAINT, len(low))):
+        standing = (at for at in _unusual(low, pattern) if at > since or re.search(_OUR_SUBJECT, _line(low, at)))
         if (at := first(low, standing)) is not None:
             return Alarm(_shown(paste.text, at), at, False)
     return _strange_end(paste, low)

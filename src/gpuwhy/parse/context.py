@@ -25,7 +25,7 @@ def attributed(facts: Facts, paste: Paste, original: str) -> tuple[Facts, Contex
     torch = facts.install.torch
     subject = owners.subject(
         [owner for _, owner in owned],
-        alarm.position if alarm and alarm.failure else None,
+        alarm.position if alarm and (alarm.failure or not owners.shows_torch) else None,
         facts.logs.steps is not None or (torch is not None and torch.cuda_available is False),
     )
     symptoms = tuple(filter(None, (_as_owned(symptom, owner, subject) for symptom, owner in owned)))

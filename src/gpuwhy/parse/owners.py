@@ -6,7 +6,7 @@ import re
 from typing import Iterable, Sequence
 
 from gpuwhy.facts.symptoms import Symptom
-from gpuwhy.knowledge.runtimes import PYTORCH, Runtime, runtimes
+from gpuwhy.knowledge.runtimes import PYTORCH, Runtime, runtimes, signs_of
 from gpuwhy.parse.paste import Paste, compiled
 
 FRAMES = 1_500  # characters before a message in which its innermost frame is looked for
@@ -21,6 +21,7 @@ _ONLY_TORCH_SAYS = (
     "data-parallel",
     "offloaded",
 )
+_CUDA_SAYS = ("driver-too-old", "no-kernel-image")
 _TORCH_FRAMEWORKS = ("lightning", "pipeline", "accelerate", "ultralytics")
 # These are about the machine or the job's end, and say nothing of which runtime is in trouble.
 _NOBODYS = (
@@ -34,12 +35,14 @@ class Owners:
         """`original` still has the log prefixes, in which runtimes name themselves. `trains` is for a text with
         step times: the logs that gpuwhy reads are all of PyTorch's frameworks."""
         self.paste = paste
-        whole = f"{paste.low}\n{original.lower()}"
+        whole = f"{paste.text}\n{original}".lower()
         folders = set(compiled(_FRAME).findall(whole))
         known = runtimes().values()
         self.at_work = [one.name for one in known if _holds(whole, one.marks) or folders.intersection(one.packages)]
         self.heard = [one.name for one in known if _holds(whole, one.chatter)]
-        self.named = [one.name for one in known if any(_names(whole, word) for word in one.mentions)]
+        self.at_work += [name for name in self.heard if any(one.sign.lower() in whole for one in signs_of(name))]
+        said = _without_chatter(whole) if self.heard else whole
+        self.named = [one.name for one in known if any(_names(said, word) for word in one.mentions)]
         self.shows_torch = trains or PYTORCH in (*self.at_work, *self.named)
 
     def of_symptom(self, symptom: Symptom) -> str | None:
@@ -49,9 +52,12 @@ class Owners:
         if symptom.kind in _NOBODYS:
             return PYTORCH if self._on_line(symptom.quote.lower()) == PYTORCH else None
         at = self.paste.text.replace("\n", " ").find(symptom.quote[:60])
-        # Whichever package fails to load a library is the one that needs it.
-        importer = self._frame(at) if symptom.kind == "library-clash" and details.get("reason") == "missing" else None
-        return self.at(at) or importer or self._by_default()
+        # A package that is not in the table is known by its frame alone.
+        missing = symptom.kind == "library-clash" and details.get("reason") == "missing"
+        importer = self._frame(at) if missing or (symptom.kind in _CUDA_SAYS and not self.shows_torch) else None
+        # TensorFlow's chatter opens many a PyTorch job's log, and only PyTorch words these so.
+        heard = () if symptom.kind in ("mixed-devices", "on-cpu") else self.heard
+        return self.at(at) or importer or self._by_default(heard)
 
     def at(self, position: int) -> str | None:
         """The line itself decides, then the innermost frame, then the nearest mark."""
@@ -67,13 +73,20 @@ class Owners:
         """The runtime other than PyTorch that the text is about, given the owners of its symptoms."""
         if PYTORCH in owners:
             return None
-        blamed = next(filter(None, owners), None) or (None if alarm is None else self.at(alarm))
+        blamed = next(filter(None, owners), None) or (None if alarm is None else self._of_alarm(alarm))
         if not blamed and not (self.shows_torch and about_torch):
-            blamed = next((name for name in self.at_work if name != PYTORCH), None) or self._by_default()
+            blamed = next((name for name in self.at_work if name != PYTORCH), None) or self._by_default(())
         return None if blamed == PYTORCH else self._hosted(blamed)
 
-    def _by_default(self) -> str:
-        return PYTORCH if self.shows_torch else next(iter([*self.at_work, *self.heard, *self.named]), PYTORCH)
+    def _of_alarm(self, position: int) -> str | None:
+        """Failing a mark, the line may name the runtime that it complains of."""
+        line = self.paste.low[self.paste.line_start(position) : self.paste.line_end(position)]
+        known = runtimes().values()
+        named = [one.name for one in known if _holds(line, one.chatter) or any(_names(line, w) for w in one.mentions)]
+        return named[0] if len(named) == 1 and not self._on_line(line) else self.at(position)
+
+    def _by_default(self, heard: Sequence[str]) -> str:
+        return PYTORCH if self.shows_torch else next(iter([*self.at_work, *heard, *self.named]), PYTORCH)
 
     def _hosted(self, name: str | None) -> str | None:
         """A program prints the messages of a runtime inside it, as Ollama does llama.cpp's, but has its own cures."""
@@ -100,6 +113,11 @@ class Owners:
         places = [low.rfind(mark, start, position) for mark in runtime.marks]
         places += [low.find(mark, position, position + NEARBY) for mark in runtime.marks]
         return min((abs(place - position) for place in places if place >= 0), default=NEARBY)
+
+
+def _without_chatter(text: str) -> str:
+    chatter = [mark for runtime in runtimes().values() for mark in runtime.chatter]
+    return "\n".join(line for line in text.split("\n") if not _holds(line, chatter))
 
 
 def _holds(text: str, phrases: Iterable[str]) -> bool:

@@ -27,11 +27,11 @@ _BY_SIGNAL = {
 }
 _DEATHS = {
     "native": (
-        "The job crashed in native code, and the text does not show why.",
+        "The job crashed in native code, for a reason that gpuwhy cannot tell.",
         f"{_NATIVE} A driver or a GPU library can be the cause, so try those too.",
     ),
     "kernel": (
-        "The notebook's kernel died, and the text does not show why.",
+        "The notebook's kernel died, for a reason that gpuwhy cannot tell.",
         "Run the same code as a script in a terminal, which shows its last words: often the RAM ran out, or a library "
         "failed to load. Try the set-up too.",
     ),
