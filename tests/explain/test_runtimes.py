@@ -55,6 +55,17 @@ def test_a_missing_library_is_its_askers():
     assert causes(f"import tensorflow\n{frames('torch')}ImportError: {MISSING}") == ["library-conflict"]
 
 
+def test_nothing_is_reinstalled_while_the_asker_is_not_known():
+    bare, torchs = (finding(f"{start}ImportError: {MISSING}") for start in ("", frames("torch")))
+    assert (bare.id, bare.confidence, bare.fix.commands) == ("library-conflict", "likely", ("gpuwhy check",))
+    assert torchs.confidence == "measured" and "Install PyTorch again" in torchs.fix.text
+    assert "PyTorch" not in explain(f"ImportError: {MISSING}").verdict
+
+
+def test_a_library_that_gets_no_memory():
+    assert "card's is full" in explain("[ONNXRuntimeError] CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED").verdict
+
+
 def test_a_package_that_is_not_in_the_table_is_known_by_its_frame():
     said = advice(frames("dlib") + CUDA_SAYS[1])
     assert "dlib" in said and "torch" not in said.lower()

@@ -81,7 +81,9 @@ def _judged(facts: Facts, paste: Paste, context: Context) -> tuple[tuple[Finding
     runtime = context.runtime
 
     def fitting(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-        return text_runtime.findings_for(runtime, findings, facts) if runtime else findings
+        if runtime:
+            return text_runtime.findings_for(runtime, findings, facts)
+        return tuple(text_runtime.unclaimed(finding, facts) for finding in findings)
 
     judged, failures = judge(facts)
     findings = fitting(judged)

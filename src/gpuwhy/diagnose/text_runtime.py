@@ -27,6 +27,18 @@ def findings_for(runtime: Runtime, findings: Sequence[Finding], facts: Facts) ->
     return tuple(_reworded(finding, runtime, facts) for finding in kept if finding.is_problem)
 
 
+def unclaimed(finding: Finding, facts: Facts) -> Finding:
+    """Nothing is to be installed again while it is not known which package misses the library."""
+    symptom = facts.symptom("library-clash")
+    if finding.id != "library-conflict" or not symptom or symptom.details.get("asker") != "unknown":
+        return finding
+    advice = (
+        "The last frame of the traceback shows which package asks for it. Install that package's build for the CUDA "
+        "version that is on this machine. If the package is torch itself, this command names the cure:"
+    )
+    return replace(finding, confidence="likely", fix=Fix(advice, ("gpuwhy check",)), data={})
+
+
 def _reworded(finding: Finding, runtime: Runtime, facts: Facts) -> Finding:
     name, old = runtime.name, facts.symptom("driver-too-old")
     if finding.id == "driver-too-old" and not (old and old.details.get("needs")):
@@ -57,6 +69,8 @@ def known(runtime: Runtime, facts: Facts, paste: Paste) -> Answer | None:
     if facts.symptom("no-kernel-image"):
         verdict = f"This build of {name} has no code for the card, which is most likely too new or too old for it."
         return _asking(runtime, verdict)
+    if paste.has("_status_alloc_failed"):
+        return _asking(runtime, f"A CUDA library under {name} got no memory: most likely the card's is full.")
     return None
 
 

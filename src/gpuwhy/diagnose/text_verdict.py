@@ -100,7 +100,8 @@ def group_of(finding: Finding) -> str:
 
 def for_cause(finding: Finding, context: Context) -> Answer:
     title = RULES[finding.id].title
-    if not title or finding.id in _SAID_BY_SUMMARY or (context.runtime and "PyTorch" in title):
+    maybe_not_torch = context.runtime or (finding.id == "library-conflict" and finding.confidence == "likely")
+    if not title or finding.id in _SAID_BY_SUMMARY or (maybe_not_torch and "PyTorch" in title):
         title = finding.summary.rstrip(".")
     if finding.confidence == "measured":
         return Answer("problem", f"{title}.")
@@ -266,7 +267,9 @@ def _too_little(facts: Facts, paste: Paste) -> Answer:
         verdict = "The driver works. One reading of nvidia-smi says nothing about PyTorch, and too little about speed."
         return open_question(verdict, question, COLLECT_ENV)
     if torch_of(facts).version or facts.machine.gpus or facts.machine.driver.version or facts.launch.variables:
-        return open_question("The text shows no fault, but too little to say that all is well.", question, COLLECT_ENV)
+        return open_question(
+            "The text shows too little to name a fault, or to say that all is well.", question, COLLECT_ENV
+        )
     verdict = "Nothing in this text was recognised." if paste.text else "The text is empty."
     return open_question(
         f"{verdict} gpuwhy reads errors, training logs and the output of tools such as nvidia-smi.",

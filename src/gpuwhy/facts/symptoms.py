@@ -41,7 +41,8 @@ SymptomKind = Literal[
     "companion-mismatch",
     # library: "cudnn", "nvjitlink", "cublas", "nccl"... reason: "version" (then perhaps built and found, each a
     # string such as "8.5.0"), "symbol" (then symbol), "missing" (then file) or "duplicate" (OpenMP twice).
-    # asker: "other" when it is known to be another library than PyTorch that misses the file.
+    # asker: "other" when it is known to be another library than PyTorch that misses the file; "unknown" when a
+    # pasted text does not show who does.
     "library-clash",
     # The same, said by another runtime. runtime: its name, as in `knowledge.runtimes`, or that of its package.
     "runtime-library",

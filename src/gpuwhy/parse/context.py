@@ -21,7 +21,7 @@ class Context(NamedTuple):
 def attributed(facts: Facts, paste: Paste, original: str) -> tuple[Facts, Context]:
     owners = Owners(paste, original, facts.logs.steps is not None)
     alarm = alarms.read(paste, original, owners.shows_torch and owners.at_work in ([], [PYTORCH]))
-    owned = [(symptom, owners.of_symptom(symptom)) for symptom in facts.symptoms]
+    owned = [(_with_asker(symptom, owners), owners.of_symptom(symptom)) for symptom in facts.symptoms]
     torch = facts.install.torch
     subject = owners.subject(
         [owner for _, owner in owned],
@@ -32,6 +32,13 @@ def attributed(facts: Facts, paste: Paste, original: str) -> tuple[Facts, Contex
     if subject:  # which PyTorch is installed beside it, and what that sees, says nothing about it
         facts = replace(facts, install=replace(facts.install, torch=None, packages={}, torch_missing=False))
     return replace(facts, symptoms=symptoms), Context(named(subject) if subject else None, alarm)
+
+
+def _with_asker(symptom: Symptom, owners: Owners) -> Symptom:
+    """The loader's message names the file, but not the package that wants it."""
+    if symptom.kind == "library-clash" and symptom.details.get("reason") == "missing" and not owners.is_proven(symptom):
+        return replace(symptom, details={"asker": "unknown", **symptom.details})
+    return symptom
 
 
 def _as_owned(symptom: Symptom, owner: str | None, subject: str | None) -> Symptom | None:

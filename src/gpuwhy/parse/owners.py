@@ -51,13 +51,20 @@ class Owners:
             return PYTORCH
         if symptom.kind in _NOBODYS:
             return PYTORCH if self._on_line(symptom.quote.lower()) == PYTORCH else None
-        at = self.paste.text.replace("\n", " ").find(symptom.quote[:60])
+        at = self._place(symptom)
         # A package that is not in the table is known by its frame alone.
         missing = symptom.kind == "library-clash" and details.get("reason") == "missing"
         importer = self._frame(at) if missing or (symptom.kind in _CUDA_SAYS and not self.shows_torch) else None
         # TensorFlow's chatter opens many a PyTorch job's log, and only PyTorch words these so.
         heard = () if symptom.kind in ("mixed-devices", "on-cpu") else self.heard
         return self.at(at) or importer or self._by_default(heard)
+
+    def is_proven(self, symptom: Symptom) -> bool:
+        """Whether its own surroundings show whose it is, as opposed to the text as a whole."""
+        return self.at(self._place(symptom)) is not None
+
+    def _place(self, symptom: Symptom) -> int:
+        return self.paste.text.replace("\n", " ").find(symptom.quote[:60])
 
     def at(self, position: int) -> str | None:
         """The line itself decides, then the innermost frame, then the nearest mark."""
