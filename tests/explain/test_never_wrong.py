@@ -52,6 +52,7 @@ FAILURES = [
     "Epoch 4 loss: nan",
     "worker exited with code 3",
     "error 700",
+    "KeyError: 0",
 ]
 DOUBTS = [
     "Falling back to the slow path for 12 layers",
@@ -88,6 +89,9 @@ def test_a_death_in_another_language(end):
         "2026-03-01 10:00:00.1: E external/local_xla/cuda_fft.cc:47] Unable to register cuFFT factory",
         "W tensorflow/dso_loader.cc:64] Could not load dynamic library 'libnvinfer.so.7'; dlerror: no such file",
         "`Trainer.fit` stopped: `max_epochs=10` reached.",
+        "Correctable Error : 0\nUncorrectable Error : 0",
+        "- `Accelerate` default config:\n\tNot found",
+        "Access Timeout Recovery : N/A\nSRAM Threshold Exceeded : No",
         "Saving checkpoint at 1 epochs",
         "Process finished with exit code 0",
     ],

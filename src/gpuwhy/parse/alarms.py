@@ -16,7 +16,7 @@ from gpuwhy.parse.paste import Paste
 REACH = 200  # characters on either side of a word that count as its line
 LEAD = 60
 
-_NO_SETTING = r"(?![a-z_]|['\"]?\s?[=:]\s?['\"]?(?:[\d.]+(?![\w.])(?!\s[a-z]+\s[a-z])|false|true|none|n/a|no\b))"
+_NO_SETTING = r"(?![a-z_]|['\"]?\s?[=:]\s?['\"]?(?:[\d.]+(?![\w.])(?! [a-z]+ [a-z])|false|true|none|n/a|no\b))"
 _NONZERO = r"(?:\s(?:with\s)?(?:exit\s|return\s)?(?:code|status)|_?code)\s?[:=]?\s?(?:-?[1-9]|0x0*[1-9a-f])"
 # Each word with what must follow it, the most telling first. A pattern is run only on a text that holds its word.
 _FAILURES = (
@@ -77,7 +77,8 @@ _ROUTINE = (
     rf"could not collect|vulnerability \w{_REST}|(?:future|deprecation)warning{_REST}|^warnings\.warn{_REST}"
     r"|(?:config|version[^:]{0,30}): ?-? ?not (?:found|installed)|^not found$"
     r"|\[not supported\]|\dmib.{0,20}not supported|\s[cg](?:\+g)? .{0,80}(?:not supported|insufficient permissions)"
-    r"|(?:ecc|aggregate|volatile)[\w ]{0,30}errors?|failure occurred: no|mean_?(?:absolute|squared)\w{0,12}error"
+    r"|(?:ecc|aggregate|volatile)[\w ]{0,30}errors?|mean_?(?:absolute|squared)\w{0,12}error"
+    r"|^(?!\w*error:|\w*exception:)[a-z ]{1,50}: (?:n/a|no|none|false|0|disabled)$"  # a counter or a flag that is off
     r"|^(?:\[(?:pip3?|conda)\] )?[a-z][\w.-]{1,40}(?: |==)\d{1,4}\.\d"
     r"|^.{0,120}(?:unable to register cu\w{3} factory|computation placer already registered|could not find tensorrt)"
     r"|-werror|\b(?:0|no) (?:errors?|fail\w*|corrupt\w*|invalid)\b"
@@ -91,7 +92,7 @@ _LEVELS = (
     *((f"\n{level}", r"\d{4}\s\d\d:") for level in "EF"),  # glog
 )
 _SOUND_END = (
-    r"\d|\.\.\.$|[:=] ?\S|[$#>%(){}\[\],'\"]$|^\W*$|^(?:true|false|none)\b"
+    r"\d|\.\.\.$|[:=] ?\S|[$#>%(){}\[\],'\"]$|^\W*$|^(?:true|false|none|not found)\b"
     r"|\b(?:done|finish|complet|success|sav(?:ed|ing)|start"
     r"|load|evaluat|validat|available|cuda|gpu|process|thank|python|nvidia)"
 )
