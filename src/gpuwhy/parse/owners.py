@@ -1,0 +1,136 @@
+"""Whose message a line is, and which runtime a text is about. CUDA's errors read the same whoever passes them on."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable, Sequence
+
+from gpuwhy.facts.symptoms import Symptom
+from gpuwhy.knowledge.runtimes import PYTORCH, Runtime, runtimes, signs_of
+from gpuwhy.parse.paste import Paste, compiled
+
+FRAMES = 1_500  # characters before a message in which its innermost frame is looked for
+NEARBY = 500  # on either side
+
+_FRAME = r"-packages[/\\]{1,2}([a-z_][a-z0-9_]{1,40})[/\\]"
+_LOADERS = ("nvidia", "cffi", "pkg_resources", "importlib_metadata", "ipython", "ipykernel", "wrapt")  # act for others
+_ONLY_TORCH_SAYS = (
+    "torch-not-found",
+    "not-compiled-with-cuda",
+    "unsupported-architecture",
+    "data-parallel",
+    "offloaded",
+)
+_CUDA_SAYS = ("driver-too-old", "no-kernel-image")
+_TORCH_FRAMEWORKS = ("lightning", "pipeline", "accelerate", "ultralytics")
+# These are about the machine or the job's end, and say nothing of which runtime is in trouble.
+_NOBODYS = (
+    *("no-driver", "driver-mismatch", "cuda-init-failed", "container-runtime", "host-out-of-memory", "time-limit"),
+    *("shm-exhausted", "worker-start"),
+)
+
+
+class Owners:
+    def __init__(self, paste: Paste, original: str, trains: bool) -> None:
+        """`original` still has the log prefixes, in which runtimes name themselves. `trains` is for a text with
+        step times: the logs that gpuwhy reads are all of PyTorch's frameworks."""
+        self.paste = paste
+        whole = f"{paste.text}\n{original}".lower()
+        folders = set(compiled(_FRAME).findall(whole))
+        known = runtimes().values()
+        self.at_work = [one.name for one in known if _holds(whole, one.marks) or folders.intersection(one.packages)]
+        self.heard = [one.name for one in known if _holds(whole, one.chatter)]
+        self.at_work += [name for name in self.heard if any(one.sign.lower() in whole for one in signs_of(name))]
+        said = _without_chatter(whole) if self.heard else whole
+        self.named = [one.name for one in known if any(_names(said, word) for word in one.mentions)]
+        self.shows_torch = trains or PYTORCH in (*self.at_work, *self.named)
+
+    def of_symptom(self, symptom: Symptom) -> str | None:
+        details = symptom.details
+        if symptom.kind in _ONLY_TORCH_SAYS or details.get("by") in _TORCH_FRAMEWORKS or details.get("package"):
+            return PYTORCH
+        if symptom.kind in _NOBODYS:
+            return PYTORCH if self._on_line(symptom.quote.lower()) == PYTORCH else None
+        at = self._place(symptom)
+        # A package that is not in the table is known by its frame alone.
+        missing = symptom.kind == "library-clash" and details.get("reason") == "missing"
+        importer = self._frame(at) if missing or (symptom.kind in _CUDA_SAYS and not self.shows_torch) else None
+        # TensorFlow's chatter opens many a PyTorch job's log, and only PyTorch words these so.
+        heard = () if symptom.kind in ("mixed-devices", "on-cpu") else self.heard
+        return self.at(at) or importer or self._by_default(heard)
+
+    def is_proven(self, symptom: Symptom) -> bool:
+        """Whether its own surroundings show whose it is, as opposed to the text as a whole."""
+        return self.at(self._place(symptom)) is not None
+
+    def _place(self, symptom: Symptom) -> int:
+        return self.paste.text.replace("\n", " ").find(symptom.quote[:60])
+
+    def at(self, position: int) -> str | None:
+        """The line itself decides, then the innermost frame, then the nearest mark."""
+        if position < 0:
+            return None
+        paste = self.paste
+        line = paste.low[paste.line_start(position) : paste.line_end(position)]
+        folder = self._frame(position)
+        framed = next((one.name for one in runtimes().values() if folder in one.packages), None)
+        return self._hosted(self._on_line(line) or framed or self._nearest(position))
+
+    def subject(self, owners: Sequence[str | None], alarm: int | None, about_torch: bool) -> str | None:
+        """The runtime other than PyTorch that the text is about, given the owners of its symptoms."""
+        if PYTORCH in owners:
+            return None
+        blamed = next(filter(None, owners), None) or (None if alarm is None else self._of_alarm(alarm))
+        if not blamed and not (self.shows_torch and about_torch):
+            blamed = next((name for name in self.at_work if name != PYTORCH), None) or self._by_default(())
+        return None if blamed == PYTORCH else self._hosted(blamed)
+
+    def _of_alarm(self, position: int) -> str | None:
+        """Failing a mark, the line may name the runtime that it complains of."""
+        line = self.paste.low[self.paste.line_start(position) : self.paste.line_end(position)]
+        known = runtimes().values()
+        named = [one.name for one in known if _holds(line, one.chatter) or any(_names(line, w) for w in one.mentions)]
+        return named[0] if len(named) == 1 and not self._on_line(line) else self.at(position)
+
+    def _by_default(self, heard: Sequence[str]) -> str:
+        return PYTORCH if self.shows_torch else next(iter([*self.at_work, *heard, *self.named]), PYTORCH)
+
+    def _hosted(self, name: str | None) -> str | None:
+        """A program prints the messages of a runtime inside it, as Ollama does llama.cpp's, but has its own cures."""
+        hosts = (one.name for one in runtimes().values() if name in one.holds)
+        return next((host for host in hosts if host in (*self.at_work, *self.named)), name)
+
+    def _on_line(self, line: str) -> str | None:
+        folders = compiled(_FRAME).findall(line)
+        fitting = [one.name for one in runtimes().values() if _holds(line, one.marks) or set(folders) & {*one.packages}]
+        return next((name for name in fitting if name != PYTORCH), PYTORCH) if fitting else None
+
+    def _frame(self, position: int) -> str | None:
+        before = self.paste.low[max(0, position - FRAMES) : max(0, position)].rpartition("traceback (most recent")[2]
+        folders: list[str] = [name for name in compiled(_FRAME).findall(before) if name not in _LOADERS]
+        return folders[-1] if folders else None
+
+    def _nearest(self, position: int) -> str | None:
+        distances = [(self._distance(one, position), one.name) for one in runtimes().values()]
+        distance, name = min(distances, key=lambda pair: pair[0])
+        return name if distance < NEARBY else None
+
+    def _distance(self, runtime: Runtime, position: int) -> int:
+        low, start = self.paste.low, max(0, position - NEARBY)
+        places = [low.rfind(mark, start, position) for mark in runtime.marks]
+        places += [low.find(mark, position, position + NEARBY) for mark in runtime.marks]
+        return min((abs(place - position) for place in places if place >= 0), default=NEARBY)
+
+
+def _without_chatter(text: str) -> str:
+    chatter = [mark for runtime in runtimes().values() for mark in runtime.chatter]
+    return "\n".join(line for line in text.split("\n") if not _holds(line, chatter))
+
+
+def _holds(text: str, phrases: Iterable[str]) -> bool:
+    return any(phrase in text for phrase in phrases)
+
+
+def _names(text: str, word: str) -> bool:
+    """As a word of its own, not as the end of another, such as "Ajax"; PyTorch is the one exception."""
+    return word in text and (word == "torch" or bool(re.search(rf"{word}(?<![a-z]{word})(?!typing)", text)))
