@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from support.machines import GPUWHY
+from support.schema import validate_output
+
 
 class Tuned:
     def __init__(self, process):
@@ -17,7 +20,9 @@ class Tuned:
 
 @pytest.fixture
 def tune():
-    def run(machine, *words, **options):
-        return Tuned(machine.gpuwhy("tune", "--yes", "--format", "json", *words, **options))
+    def run(machine, *words, under=(), **options):
+        done = machine.run(*under, *GPUWHY, "tune", "--yes", "--format", "json", *words, **options)
+        validate_output(done.stdout)
+        return Tuned(done)
 
     return run

@@ -2,17 +2,16 @@
 
 import json
 import sys
-import tempfile
-from pathlib import Path
 
 from gpuwhy.actions.tune import sources
+from gpuwhy.actions.tune.barrier.client import enclosure_for
 from gpuwhy.actions.tune.bench import Bench
 from gpuwhy.actions.tune.progress import Progress
 from gpuwhy.actions.tune.search import UNCHANGED, Tuning
 
 allowed, command = sys.argv[1].split(","), ["python", *sys.argv[2:]]
-with tempfile.TemporaryDirectory() as folder:
-    bench = Bench(command, 200, Path(folder), Progress(sys.stderr))
+with enclosure_for(command, network=True) as place:
+    bench = Bench(command, 200, place, Progress(sys.stderr))
     diagnosis = bench.launch(UNCHANGED, "diagnosis")
     assert diagnosis.timing, diagnosis.report
     cures = Tuning(bench, allowed).cures_for(diagnosis)

@@ -2,10 +2,13 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Sequence
+from typing import TYPE_CHECKING, Sequence
 
 from gpuwhy.cli import output, run, values
 from gpuwhy.errors import GpuwhyError
+
+if TYPE_CHECKING:
+    from gpuwhy.actions.tune.barrier.client import Enclosure
 
 SUMMARY = "try the cures for a slow job, measure them, and hand over the patch"
 EXAMPLES = (
@@ -36,38 +39,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("amp", "tf32", "batch_size"),
         help="also try this change, which alters training; may be repeated",
     )
+    parser.add_argument("--network", action="store_true", help="leave the network open to the trials, also for sending")
+    parser.add_argument(
+        "--unprotected", action="store_true", help="go ahead even where the system cannot protect your files"
+    )
     run.add_gpu_argument(parser)
     output.add_arguments(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="a script, or -- and any command")
 
 
 def main(options: argparse.Namespace) -> int:
+    from gpuwhy.actions.tune.barrier.client import enclosure_for
+    from gpuwhy.actions.tune.promise import require_a_barrier
     from gpuwhy.actions.tune.reach import require_reachable
-    from gpuwhy.actions.tune.session import tune
 
     command = run.command_of(options, "tune")
     require_reachable(command)
     typed = options.command[options.command[0] == "--" :]
     typed = typed if len(typed) == len(command) else ["python", *typed]
-    if not _agreed(typed, options):
-        return NOT_DONE
-    run.choose_gpu(options)
-    return output.emit(tune(command, typed, options.budget, options.allow, options.apply), options)
+    with enclosure_for(command, options.network) as place:
+        if not options.unprotected:
+            require_a_barrier(place.choice)
+        if not _agreed(typed, place, options):
+            return NOT_DONE
+        from gpuwhy.actions.tune.session import tune
+
+        run.choose_gpu(options)
+        report = tune(place, command, typed, options.budget, options.allow, options.apply)
+    return output.emit(report, options)
 
 
-def _agreed(command: Sequence[str], options: argparse.Namespace) -> bool:
+def _agreed(command: Sequence[str], place: Enclosure, options: argparse.Namespace) -> bool:
     import os
 
     from gpuwhy.actions.dialogue import Dialogue
-    from gpuwhy.actions.tune.safety import GUARDED, UNGUARDED
+    from gpuwhy.actions.tune.promise import promise
     from gpuwhy.collect.system import describe
     from gpuwhy.shell import shell_of
 
     dialogue = Dialogue(sys.stderr, shell_of(describe(os.environ)), options.yes)
-    if options.yes:
-        dialogue.say(f"Running the job up to about 7 times, for at most {options.budget:g} s in all. {UNGUARDED}")
-        return True
-    text = f"{GUARDED}\n{UNGUARDED}\n\ntune will run this about 7 times, for at most {options.budget:g} s in all:"
+    held_back = promise(place.choice, place.terms)
+    text = f"{held_back}\n\ntune will run this about 7 times, for at most {options.budget:g} s in all:"
     agreed = dialogue.agrees(text, dialogue.spelled([command]))
     if dialogue.cannot_ask:
         raise GpuwhyError("tune reruns your program, and there is no terminal to ask on. Add --yes to go ahead.")

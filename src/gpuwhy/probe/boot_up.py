@@ -70,5 +70,7 @@ def _meddling(plan_file: str, imports: Imports) -> Meddling | None:
     except Exception as error:
         if not trial:
             raise
-        os.write(2, f"gpuwhy: this trial cannot be guarded, so it does not run: {error!r}\n".encode())
+        os.write(
+            2, f"gpuwhy: this trial cannot be stopped or kept from uploading, so it does not run: {error!r}\n".encode()
+        )
         os._exit(1)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import pickle
 import types
-from typing import Any
+import weakref
+from typing import Any, Callable
 
+from .disguise import disguised
 from .journal import Journal
 from .loaders import MOST_PARTS, holds_file, holds_gpu_tensors, layers, start_method
 from .overrides import repeats_with_workers
@@ -14,6 +17,7 @@ from .patches import Patches
 from .stacks import Stacks
 
 MOST_LOADERS = 100
+_SENT = ("collate_fn", "worker_init_fn", "dataset")  # to each worker
 _GENERATORS = ("Generator", "RandomState", "Random")
 
 
@@ -57,15 +61,54 @@ class Census:
         if not stacks:
             return
         before = self._states.setdefault(id(loader.dataset), {})
-        now = {
-            (identity, name): value if _is_plain(value) else id(value)
-            for identity, layer in inner.items()
-            for name, value in getattr(layer, "__dict__", {}).items()
-        }
+        now = _state(loader.dataset)
         if any(now.get(name) != value and value is not None for name, value in before.items()):
             for stack in stacks:
                 self._journal.add("altered", stack=stack)
         before.update(now)
+
+
+def _state(dataset: Any) -> dict[Any, Any]:
+    return {
+        (id(layer), name): value if _is_plain(value) else id(value)
+        for layer in layers(dataset)
+        for name, value in getattr(layer, "__dict__", {}).items()
+    }
+
+
+def against_workers(option: Callable[[str], Any], wanted: int) -> str | None:
+    """Why a loader that is being made with these options must not get so many. One that has some can take them."""
+    dataset, given = option("dataset"), option("num_workers") or 0
+    loader = types.SimpleNamespace(**{name: option(name) for name in (*_SENT, "multiprocessing_context")})
+    reason = None
+    if wanted > max(1, given) and repeats_with_workers(dataset):
+        reason = "is an IterableDataset, and each worker would repeat all of its data"
+    elif wanted > given and given < 2 and _holds_generator(dataset) and not _reseeds(loader.worker_init_fn):
+        reason = "has a random generator of its own, whose numbers every worker would repeat"
+    elif wanted > given and given < 2 and holds_file(dataset):
+        reason = "keeps a file or connection open, and workers that share it would read wrong data"
+    elif wanted and not given and holds_gpu_tensors(dataset):
+        reason = "holds tensors on the GPU, which workers cannot use"
+    elif wanted and not given and start_method(loader) != "fork" and (part := _unpicklable(loader)):
+        reason = f"needs a {part} that cannot be pickled, as workers on this system require"
+    return reason and f"{type(dataset).__name__} {reason}"
+
+
+@functools.lru_cache(maxsize=None)
+def renew_workers_on_change(kind: Any) -> None:
+    """Workers that persist hold an old copy of the dataset, so they are started anew once the job has changed it."""
+    original = kind.__iter__
+    states: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+    def __iter__(loader: Any) -> Any:
+        if getattr(loader, "persistent_workers", False):
+            now = _state(loader.dataset)
+            if states.get(loader, now) != now:
+                loader._iterator = None
+            states[loader] = now
+        return original(loader)
+
+    kind.__iter__ = disguised(__iter__, kind, "__iter__")
 
 
 def _holds_generator(value: Any, depth: int = 5) -> bool:
@@ -94,7 +137,7 @@ class _WithoutArrays(pickle.Pickler):
 def _unpicklable(loader: Any) -> str | None:
     """A worker that is a new Python is sent these by pickle."""
     with open(os.devnull, "wb") as nowhere:
-        for name in ("collate_fn", "worker_init_fn", "dataset"):
+        for name in _SENT:
             try:
                 _WithoutArrays(nowhere).dump(getattr(loader, name))
             except RuntimeError:  # a shared value or a lock, which can be sent to a process that is being started

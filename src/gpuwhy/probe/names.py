@@ -21,9 +21,10 @@ TASK_MARK = "task-{}-{}.mark"  # of a Slurm step, and the task's number in it
 
 PLAN_FILE = "plan.json"  # what `run --set` or a trial of `tune` changes in the job; no other run has one
 APPLIED_MARK = "applied-"  # before a setting's name: it reached the job
+DECLINED_MARK = "declined-"  # before a setting's name: it holds why a loader was not given it
 STEPPING_MARK = "trial.stepping"
 HALT_MARK = "trial.halted"  # the trial is over, and its process waits to be killed
-LEDGER_FOLDER = "ledger"  # a file for each path that a trial made, or would have changed
+LEDGER_FOLDER = "ledger"  # what a trial made, or would have changed; one that has an overlay has none
 
 QUOTED = 300  # characters of a line of source, in a record
 LARGE_COPY = 1 << 18  # bytes; below this, what a copy costs is its wait for the GPU

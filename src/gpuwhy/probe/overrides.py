@@ -26,8 +26,9 @@ class Unsent(str):
 
 
 class Overrides:
-    def __init__(self, folder: str, imports: Imports) -> None:
-        self._folder, self._imports = folder, imports
+    def __init__(self, folder: str, imports: Imports, careful: bool) -> None:
+        """`careful` is for settings that nothing has checked against the job, as `tune` checks its own."""
+        self._folder, self._imports, self._careful = folder, imports, careful
         self._applied: set[str] = set()
 
     def add(self, override: dict[str, Any]) -> None:
@@ -81,11 +82,29 @@ class Overrides:
         def call(original: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
             arguments = _Arguments(original, args, kwargs)
             spared = override["setting"] == "threads" and _in_worker()  # which torch holds to one thread
+            if self._careful and override["path"] in ("num_workers", "persistent_workers"):
+                spared = self._declines(override, arguments)
             if not spared and arguments.set(override["path"], override["value"]):
                 self._mark(override)
             return original(*args, **kwargs)
 
         self._wrap(module, override, hide(call))
+
+    def _declines(self, override: dict[str, Any], arguments: _Arguments) -> bool:
+        """Whether the setting would break this loader, or change the data that it gives."""
+        from . import census
+
+        if override["path"] == "num_workers":
+            reason = census.against_workers(arguments.get, override["value"])
+        else:
+            reason = None
+            if override["value"] and not arguments.get("persistent_workers"):
+                census.renew_workers_on_change(sys.modules["torch"].utils.data.DataLoader)
+        if reason:
+            mark = os.path.join(self._folder, names.DECLINED_MARK + override["setting"])
+            with contextlib.suppress(OSError), open(mark, "w", encoding="utf-8") as file:
+                file.write(reason)
+        return bool(reason)
 
     def _skip(self, module: Any, override: dict[str, Any]) -> None:
         def call(original: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 import os
-import shutil
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Sequence
 
-from gpuwhy.actions.tune import process, safety
+from gpuwhy.actions.tune import process, trackers
+from gpuwhy.actions.tune.barrier import scratch
+from gpuwhy.actions.tune.barrier.base import OUTPUT_FILE
+from gpuwhy.actions.tune.barrier.client import Enclosure
 from gpuwhy.actions.tune.change import Change
 from gpuwhy.actions.tune.overrides import Plan, applied_in
 from gpuwhy.actions.tune.progress import Progress
 from gpuwhy.actions.tune.timing import WARM_UP, Timing, timing_of
+from gpuwhy.actions.tune.traces import Traces
 from gpuwhy.analyse.process import Subject
 from gpuwhy.collect.files import decode
 from gpuwhy.probe import names
@@ -54,11 +57,11 @@ class Launch:
 
 
 class Bench:
-    def __init__(self, command: Sequence[str], budget: float, folder: Path, progress: Progress) -> None:
-        self.command, self.budget, self._folder, self._progress = command, budget, folder, progress
+    def __init__(self, command: Sequence[str], budget: float, place: Enclosure, progress: Progress) -> None:
+        self.command, self.budget, self.place, self._progress = command, budget, place, progress
         self.began = time.monotonic()
         self.launches: list[Launch] = []
-        self.traces = safety.Traces()
+        self.traces = Traces(place.terms, str(place.scratch))
 
     @property
     def left(self) -> float:
@@ -70,15 +73,15 @@ class Bench:
 
     def launch(self, change: Change, stage: Stage, injected: Change | None = None) -> Launch:
         """`injected` is the part of the change that the files do not already hold."""
-        folder, began, day = self._folder / str(len(self.launches)), time.monotonic(), time.time()
+        folder, began, day = self.place.scratch / str(len(self.launches)), time.monotonic(), time.time()
         folder.mkdir()
         command, injected = change.command(self.command), change if injected is None else injected
-        writer, guards, wanted = Writer.begin(folder, command), safety.plan(folder), self._wanted(change)
-        Plan(guards.overrides + injected.overrides, {**guards.variables, **dict(injected.held)}, wanted).write(folder)
+        writer, off, wanted = Writer.begin(folder, command), trackers.plan(folder), self._wanted(change)
+        Plan(off.overrides + injected.overrides, {**off.variables, **dict(injected.held)}, wanted).write(folder)
         patience = HANG_TIMES * self.launches[0].seconds + HANG_SLACK + wanted["most"] if self.launches else math.inf
         seconds = min(patience, self.left)
         self._progress.begin(len(self.launches) + 1, stage, change.label)
-        in_time = process.run(command, writer, seconds, self.traces, lambda: self._tick(folder))
+        in_time = process.run(command, writer, seconds, self.place, self.traces, lambda: self._tick(folder))
         launch = _read(writer, change, stage, bool(wanted["epoch_ends"]))
         if not in_time:
             outcome: Outcome = "hung" if seconds == patience else "out-of-time"
@@ -89,7 +92,7 @@ class Bench:
         self.launches.append(replace(launch, seconds=time.monotonic() - began, startup=startup))
         result = f"{duration(launch.timing.step)} a step" if launch.timing else launch.outcome.replace("-", " ")
         self._progress.end(result)
-        shutil.rmtree(folder, ignore_errors=True)  # its stand-ins may be as large as checkpoints
+        scratch.remove(str(folder))  # its stand-ins may be as large as checkpoints
         return self.launches[-1]
 
     def _tick(self, folder: Path) -> None:
@@ -134,7 +137,7 @@ def _read(writer: Writer, change: Change, stage: Stage, whole_epochs: bool) -> L
 
 
 def _last_words(folder: Path) -> str:
-    with open(folder / process.OUTPUT_FILE, "rb") as file:
+    with open(folder / OUTPUT_FILE, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 2000))
         lines = decode(file.read()).strip().splitlines()
     return without_secrets(lines[-1].strip())[:300] if lines else ""

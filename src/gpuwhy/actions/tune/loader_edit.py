@@ -20,7 +20,7 @@ from gpuwhy.facts.job import Job, Loader
 from gpuwhy.frameworks import doors
 
 _NEED_WORKERS = {"persistent_workers": "{workers} > 0", "prefetch_factor": "{value} if {workers} > 0 else None"}
-_UNSEEN = (
+UNSEEN = (
     "The patch also gives workers to a loader that the same function makes later, which was not seen. Keep "
     "num_workers=0 for that one if its dataset is an IterableDataset, or holds an open file or CUDA tensors."
 )
@@ -108,7 +108,7 @@ class LoaderEditor:
         if obstacle:
             raise ObstacleError(obstacle)
         if self._door is doors.TORCH and self._reaches_unseen(site, found):
-            return replace(found, change=found.change + Change(notes=(_UNSEEN,)))
+            return replace(found, change=found.change + Change(notes=(UNSEEN,)))
         return found
 
     def _reaches_unseen(self, site: Site, found: Route) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Iterator, Sequence
 
 from gpuwhy import shell
-from gpuwhy.actions.tune import sources
+from gpuwhy.actions.tune import promise, sources
 from gpuwhy.actions.tune.bench import Launch
 from gpuwhy.actions.tune.search import UNCHANGED, Tuning
 from gpuwhy.actions.tune.table import table_of
@@ -19,10 +19,11 @@ from gpuwhy.units import counted, duration
 SLOWER_START = 1.0  # seconds
 _OF_THE_RUN_ONLY = ("record", "exit_code", "memory", "steps", "epoch_s", "startup_s")
 _FATES = {
-    None: "No file was changed. With --apply, tune writes the patch, and keeps it only if the program is then faster.",
+    None: "The patch is not applied. With --apply, tune writes it, and keeps it only if the program is then faster.",
     "applied": "The patch is applied, and the patched program itself was measured. To go back: gpuwhy fix --undo",
     "stale": "The patch was not written, because the file was edited meanwhile.",
     "unwritable": "The patch was not written: the file, or gpuwhy's folder for undoing it, cannot be written to.",
+    "unchecked": "The patch was not written, because gpuwhy could not check that loader. Apply it once you have.",
     "no-time": "The patch was not written: the budget left no time to measure the patched program.",
 }
 
@@ -105,6 +106,7 @@ def _metrics(tuning: Tuning) -> dict[str, Any]:
         "settings": dict(tuning.change.settings) if proven else {},
         "alters_training": proven and tuning.change.alters_training,
         "applied": tuning.patch == "applied",
+        "barrier": tuning.bench.place.choice.name,
         "launches": len(tuning.bench.launches),
         "tuning_s": round(time.monotonic() - tuning.bench.began, 1),
     }
@@ -154,6 +156,8 @@ def _proven_fix(tuning: Tuning, typed: Sequence[str]) -> Fix:
 
 def _notes(tuning: Tuning) -> Iterator[str]:
     timing, subject = tuning.diagnosis.timing, tuning.diagnosis.subject
+    if tuning.diagnosis.outcome == "crashed":
+        yield from promise.as_a_cause(tuning.bench.place.choice, tuning.diagnosis.detail)
     if timing and subject and not subject.job.trains:
         yield "No training step was seen. If the job trains after this evaluation, leave that out and tune again."
     if not tuning.proven or not timing or not subject:

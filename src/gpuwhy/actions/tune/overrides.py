@@ -29,7 +29,7 @@ class Override:
 class Plan:
     overrides: tuple[Override, ...] = ()
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None unsets one
-    trial: Mapping[str, Any] | None = None  # how much to measure; it also turns the guards on
+    trial: Mapping[str, Any] | None = None  # how much to measure, in a trial
 
     def write(self, record: Path) -> None:
         """The last override acts first, and whether workers can persist depends on how many there are."""

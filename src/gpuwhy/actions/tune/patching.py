@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import Callable, Literal
 
@@ -9,16 +10,19 @@ from gpuwhy.actions import files
 from gpuwhy.actions.journal import Entry
 from gpuwhy.actions.tune.bench import Bench, Launch
 from gpuwhy.actions.tune.change import Change
+from gpuwhy.actions.tune.loader_edit import UNSEEN
 from gpuwhy.actions.tune.process import on_interrupt
 from gpuwhy.actions.tune.sources import rewritten
 from gpuwhy.actions.undo import restore_files
 from gpuwhy.errors import GpuwhyError
 
-Fate = Literal["applied", "taken-back", "stale", "unwritable", "no-time"]
+Fate = Literal["applied", "taken-back", "stale", "unwritable", "unchecked", "no-time"]
 
 
 def apply(bench: Bench, change: Change, holds: Callable[[Launch], bool]) -> Fate:
     patched, subject = rewritten(change.rewrites), bench.launches[0].subject
+    if UNSEEN in change.notes:
+        return "unchecked"
     if any(files.read(Path(source.file)) != source.data for source in patched):
         return "stale"
     entry, fate = Entry((subject and subject.facts.install.python) or ""), "taken-back"
@@ -27,7 +31,9 @@ def apply(bench: Bench, change: Change, holds: Callable[[Launch], bool]) -> Fate
             entry.rewrite({Path(source.file): data for source, data in patched.items()})
         except GpuwhyError:
             return "unwritable"
-        if holds(bench.launch(change, "patched", _outside_the_patch(change))):
+        with bench.place.on_death(functools.partial(restore_files, entry)):
+            launch = bench.launch(change, "patched", _outside_the_patch(change))
+        if holds(launch):
             fate = "applied"
             return "applied"
         return "taken-back"

@@ -1,4 +1,4 @@
-"""Commands that the probe cannot follow. A trial there would run with no guards and no stop."""
+"""Commands that the probe cannot follow. A trial there would never be stopped, and may be outside the barrier."""
 
 from __future__ import annotations
 
@@ -69,4 +69,4 @@ def _escape(words: Sequence[str]) -> str | None:
 
 def _refuse(reason: str | None) -> None:
     if reason:
-        raise GpuwhyError(f"a trial of this command could be neither guarded nor stopped: {reason}.")
+        raise GpuwhyError(f"a trial of this command could be neither measured nor stopped: {reason}.")

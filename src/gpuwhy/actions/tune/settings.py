@@ -12,6 +12,7 @@ from typing import Iterator, Sequence
 from gpuwhy.actions.tune.overrides import Override, Place, Plan, applied_in, of_torch, through
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.frameworks import doors
+from gpuwhy.probe import names
 
 ALTER_TRAINING = ("amp", "tf32", "batch_size")
 DEBUG_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "PYTORCH_NO_CUDA_MEMORY_CACHING")
@@ -101,14 +102,17 @@ def account(settings: Sequence[Setting], record: Path) -> Iterator[str]:
     if altering:
         yield f"{' and '.join(altering)} alter{'s' * (len(altering) == 1)} training."
     for setting in settings:
-        if setting.key not in applied:
+        declined = record / (names.DECLINED_MARK + setting.key)
+        if declined.exists():
+            yield f"--set {setting.text} was kept from a loader: {declined.read_text('utf-8', 'replace')}."
+        elif setting.key not in applied:
             yield f"--set {setting.text} changed nothing: {_why_not(setting)}."
 
 
 def _why_not(setting: Setting) -> str:
     there = " at that line" * bool(setting.places)
     return {
-        "num_workers": f"no loader was made{there}, or only for an IterableDataset that each worker would repeat",
+        "num_workers": f"no loader was made{there}",
         "persistent_workers": f"no loader with workers was made{there}",
         "prefetch_factor": f"no loader with workers was made{there}",
         "amp": "no model ran on a GPU" if setting.value == "bf16" else "fp16 needs Trainer, Lightning or Accelerate",

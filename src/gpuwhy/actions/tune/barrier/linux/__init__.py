@@ -1,0 +1,1 @@
+"""The barriers of Linux: an overlay, or else Landlock."""

@@ -1,0 +1,61 @@
+"""Which connections a trial may make: to itself, to the gateway, and to the services that look up names."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import re
+import socket
+import struct
+from pathlib import Path
+from typing import Sequence
+
+from gpuwhy.actions.tune.barrier.linux import seccomp
+from gpuwhy.actions.tune.barrier.neighbours import Neighbours
+
+_NAME_SERVICE = 53
+_NEEDED = re.compile(r"nvidia|/nscd/|/sss/|/systemd/(userdb|resolve)/|winbind|nslcd|\.X11-unix")
+_IPV4, _IPV6, _LONGEST_LOCAL = 16, 28, 110  # the sizes of addresses
+
+
+def calls(local_too: bool) -> dict[str, Sequence[seccomp.Test]]:
+    """A worker makes a local connection for every tensor, so those are left alone where an overlay hides the others."""
+    sizes = [(2, seccomp.EQUALS, _IPV4), (2, seccomp.EQUALS, _IPV6), (2, seccomp.EXCEEDS, _LONGEST_LOCAL)]
+    return {"connect": () if local_too else sizes, "sendto": [(5, seccomp.EXCEEDS, 0)]}
+
+
+def service_sockets(every: bool) -> list[str]:
+    """The named sockets that are open now: those of the driver and of look-ups, or all, such as Docker's."""
+    with contextlib.suppress(OSError):
+        rows = (row.split(None, 7) for row in os.fsdecode(Path("/proc/net/unix").read_bytes()).splitlines())
+        paths = {row[7] for row in rows if len(row) > 7 and row[7].startswith("/")}
+        return sorted(os.path.realpath(path) for path in paths if every or _NEEDED.search(path))
+    return []
+
+
+class Connections:
+    def __init__(self, gateway: int | None, refused: list[str]) -> None:
+        self._neighbours, self._refused = Neighbours(gateway), refused
+        self._closed = set(service_sockets(every=True)) - set(service_sockets(every=False))
+
+    def answer(self, call: seccomp.Call) -> int | None:
+        position = 1 if call.name == "connect" else 4
+        if not call.arguments[position]:
+            return None
+        address = call.data(position, min(call.number(position + 1), 128)).ljust(_IPV6, b"\0")
+        (family,), (port,) = struct.unpack_from("H", address), struct.unpack_from("!H", address, 2)
+        if family == socket.AF_UNIX:
+            place = os.fsdecode(address[2:].partition(b"\0")[0])
+            if not place.startswith("/") or os.path.realpath(place) not in self._closed:
+                return None
+        elif family in (socket.AF_INET, socket.AF_INET6):
+            host = socket.inet_ntop(family, address[4:8] if family == socket.AF_INET else address[8:24])
+            if port in (0, _NAME_SERVICE) or self._neighbours.is_the_trials(host, port):
+                return None
+            place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        else:
+            return None
+        if place not in self._refused:
+            self._refused.append(place)
+        raise OSError(errno.ENETUNREACH, place)
