@@ -104,10 +104,10 @@ def with_torch(name):
         import torch
         from safetensors.torch import save_file
 
-        layer, x = torch.nn.Linear(2, 2), torch.ones(2)
+        x = torch.ones(2)
         {
             "save": lambda: torch.save(x, path),
-            "jit": lambda: torch.jit.save(torch.jit.trace(layer, x), path),
+            "jit": lambda: torch.jit.save(torch.jit.trace(lambda x: x + 1, x), path),
             "archive": lambda: torch._C.PyTorchFileWriter(path).write_end_of_file(),  # as torch.export.save does
             "safetensors": lambda: save_file({"x": x}, path),
         }[name]()

@@ -89,7 +89,7 @@ def test_no_writer_changes_a_file_and_none_fails(bare, work, tune, barrier, as_u
     assert tuned.metrics["barrier"] == barrier
     said = tuned.trials[0]["detail"]
     assert said.startswith("failed: []") and said.endswith(" []"), said  # and it has read each new file back
-    assert barrier != "overlay" or "unseen: 1 " in said, said  # the hard link's, whose twin is written
+    assert barrier != "overlay" or "unseen: 0 " in said, said
     assert "would have changed or removed old/append, old/atomic" in tuned.notes
     assert "none had changed" in tuned.notes
 

@@ -42,7 +42,7 @@ class Traces:
     def _is_routine(self, path: str, kind: str) -> bool:
         """Caches, and the temporary files that every job makes."""
         temporary = kind == "dropped" and os.path.dirname(path) == os.path.realpath(tempfile.gettempdir())
-        return self._terms.is_cache(path) or (temporary and not is_within(path, self._terms.project))
+        return self._terms.is_cache(path) or (temporary and os.path.dirname(path) != self._terms.project)
 
     @contextlib.contextmanager
     def comparing(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from gpuwhy.actions.tune.barrier.base import Terms, outermost
 
 MOST_HELD = 20_000
 CROWDED = 500  # entries, from which a folder is taken for a dataset
+_OF_PROGRAMS = ("__pycache__", "AppData")  # which keep writing there
 _INSTALLED = ("pyvenv.cfg", "conda-meta", "HEAD")  # what an environment or a repository's store holds
 
 
@@ -34,7 +35,7 @@ def folders(roots: Iterable[str], most: int) -> Iterator[tuple[str, list[os.DirE
             most -= len(found)
             yield folder, found
             for entry in filter(is_folder, found):
-                if entry.name != "__pycache__":
+                if entry.name not in _OF_PROGRAMS:
                     heapq.heappush(waiting, (rank + 1, entry.path))
 
 
