@@ -95,9 +95,9 @@ class Flipped(Dataset):
 """
 
 
-@pytest.mark.parametrize("text", [EPOCHS, EPOCHS.replace("for epoch", PREPARED)], ids=["plain", "accelerate"])
-def test_workers_do_not_persist_if_the_dataset_changes_between_epochs(gpu, text):
-    assert list(first_try(gpu, text=text)["settings"]) == ["num_workers"]
+def test_workers_do_not_persist_if_the_dataset_changes_between_epochs(gpu):
+    """Accelerate iterates a copy of the loader, which must be known for the job's own."""
+    assert list(first_try(gpu, text=EPOCHS.replace("for epoch", PREPARED))["settings"]) == ["num_workers"]
 
 
 EVALUATES_FIRST = """
@@ -150,18 +150,14 @@ def main():
         ),
         (EPOCHS.replace("rows.epoch = 0", "rows.noise = [torch.Generator()]"), "random generator of its own"),
         (
-            EPOCHS.replace("rows.epoch = 0", "rows.index = open(__file__)").replace(
-                "Subset(rows,", "Subset(torch.utils.data.ConcatDataset([rows] * 4),"
+            WRAPPER
+            + EPOCHS.replace("rows.epoch = 0", "rows.index = open(__file__)").replace(
+                "(rows,", "(ConcatDataset([Flipped(rows)] * 4),"
             ),
             "keeps a file",
         ),
-        (
-            WRAPPER
-            + EPOCHS.replace("rows.epoch = 0", "rows.index = open(__file__)").replace("(rows,", "(Flipped(rows),"),
-            "keeps a file",
-        ),
     ],
-    ids=["unguarded", "lambda", "generator", "file", "wrapped file"],
+    ids=["unguarded", "lambda", "generator", "wrapped file"],
 )
 def test_workers_are_not_given_to_a_script_that_they_would_break(gpu, text, obstacle):
     found = first_try(gpu, text=text)

@@ -20,6 +20,13 @@ JOB = """
     print([(one.num_workers, one.persistent_workers, one.batch_size) for one in (first, second, stream)])
     print(torch.is_anomaly_enabled(), os.environ.get("CUDA_LAUNCH_BLOCKING"))
     print(torch.get_num_threads(), torch.backends.cudnn.benchmark, len(list(stream)))
+    class Rows(torch.utils.data.Dataset):
+        __len__, __getitem__ = lambda self: 1, lambda self, index: self.epoch
+    rows, reading = Rows(), Rows()
+    reading.file, epochs, seen = open(__file__), DataLoader(rows), []
+    for rows.epoch in range(3):
+        seen += map(int, epochs)
+    print(seen, DataLoader(reading).num_workers)
     torch.ones(1 << 20, device="cuda")
     torch.cuda.empty_cache()
     print(torch.cuda.memory_reserved() > 0)
@@ -36,10 +43,11 @@ def test_settings_hold_whatever_the_job_says(gpu):
     (gpu.folder / "result.txt").write_text("old")
     loaders = ("persistent_workers=true", "num_workers=2")
     run = run_with(gpu, *loaders, "debug=off", "threads=1", "cudnn.benchmark=on", "empty_cache=off")
-    printed = ["[(2, True, 2), (2, True, 2), (0, False, 1)]", "False None", "1 True 4", "True"]
+    printed = ["[(2, True, 2), (2, True, 2), (0, False, 1)]", "False None", "1 True 4", "[0, 1, 2] 0", "True"]
     assert run.process.stdout.splitlines() == printed, run
     assert "The job ran with persistent_workers=true, num_workers=2" in " ".join(run.report["notes"])
-    assert (gpu.folder / "result.txt").read_text() == "new"  # a whole job is no trial, and has no guards
+    assert "kept from a loader: Rows keeps a file" in " ".join(run.report["notes"])
+    assert (gpu.folder / "result.txt").read_text() == "new"  # a whole job is no trial
 
 
 def test_a_setting_can_be_kept_to_one_line_and_says_when_it_missed(gpu):

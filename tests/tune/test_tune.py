@@ -22,7 +22,7 @@ def test_the_measured_loader_is_patched_and_undo_restores_it(gpu, tune):
     path.write_bytes(before)
     with tempfile.TemporaryDirectory() as scratch:  # short, for the workers' sockets
         tuned = tune(gpu, "--apply", "unused_first.py", env={"TMPDIR": scratch})
-        assert not list(Path(scratch).glob("pymp-*"))
+        assert not [*Path(scratch).glob("pymp-*"), *Path(scratch).glob("gpuwhy-*")]
     assert tuned.metrics["applied"], tuned
     low, high = tuned.metrics["speedup_range"]
     assert 1 < low < tuned.metrics["speedup"] < high
@@ -59,11 +59,26 @@ for epoch in range(900):
 """
 
 
-def test_a_cache_that_fills_in_the_first_epoch_is_no_gain_of_the_workers(gpu, tune):
+PROOF = """
+import sys
+from gpuwhy.actions.tune.barrier.client import enclosure_for
+from gpuwhy.actions.tune.bench import Bench
+from gpuwhy.actions.tune.progress import Progress
+from gpuwhy.actions.tune.search import UNCHANGED
+with enclosure_for(sys.argv[1:], network=True) as place:
+    bench = Bench(sys.argv[1:], 300, place, Progress(sys.stderr))
+    print(*(bench.launch(UNCHANGED, stage).step for stage in ("diagnosis", "proof")))
+"""
+
+
+def test_a_cache_that_fills_in_the_first_epoch_is_left_out_of_the_proof(gpu):
+    """Else it would pass for a gain of the workers. A step takes 40 ms, and 100 ms more while the cache fills."""
     tunable(gpu.folder)
     script(gpu, f"{HEAD}import functools{CACHING}")
-    tuned = tune(gpu, "train.py")
-    assert (tuned.metrics["speedup"] or 1) < 1.3, tuned
+    done = gpu.run("python", "-c", PROOF, "python", "train.py")
+    assert done.stdout, done.stderr
+    diagnosis, proof = map(float, done.stdout.split())
+    assert proof < 0.08 < diagnosis
 
 
 def test_a_patch_that_does_not_hold_is_taken_back(gpu, tune):
@@ -91,7 +106,7 @@ train_one_epoch(*model_and_optimizer(), loader)
 
 def test_trials_that_fail_are_rows(gpu, tune):
     tunable(gpu.folder)
-    script(gpu, HEAD + FAILING.replace("> 2", "> 1 and not os.path.exists('failed') and not os.system('touch failed')"))
+    script(gpu, HEAD + FAILING.replace("> 2", "and os.environ['GPUWHY_RECORD'].endswith('1')"))  # the first cure's
     tuned = tune(gpu, "--apply", "train.py")
     assert [trial["outcome"] for trial in tuned.trials] == ["measured", "out-of-memory", "crashed"], tuned
     assert tuned.trials[2]["detail"] == "ValueError: no workers, please"

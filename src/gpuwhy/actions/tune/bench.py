@@ -131,7 +131,10 @@ def _read(writer: Writer, change: Change, stage: Stage, whole_epochs: bool) -> L
         full = any(finding.id.startswith("oom-") or finding.id == "host-out-of-memory" for finding in report.findings)
         detail = crash.message if crash else _last_words(writer.folder) or f"exit code {code}"
         return replace(launch, outcome="out-of-memory" if full else "crashed", detail=detail)
-    timed = max(record.processes, key=lambda one: len(one.last("stopwatch").get("marks", ())), default=None)
+    # The rank that stopped the trial may not be the one that the report is about.
+    timed = max(
+        reader.read(writer.folder).processes, key=lambda one: len(one.last("stopwatch").get("marks", ())), default=None
+    )
     timing = timing_of(timed, subject.job, whole_epochs) if timed and subject else None
     return replace(launch, outcome="measured", timing=timing) if timing else launch
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import getpass
+import glob
 import os
 import re
 import shutil
@@ -58,7 +59,7 @@ def _shared_by_the_driver() -> list[str]:
     _make_device_files()
     with contextlib.suppress(OSError):
         mapped = re.findall(r"(?m)^\S+ rw.s \S+ \S+ \S+ +(/.*)$", os.fsdecode(Path("/proc/self/maps").read_bytes()))
-        return sorted(set(filter(os.path.isfile, mapped)))
+        return sorted(set(filter(os.path.isfile, [*mapped, *glob.glob("/dev/shm/cuda.shm.*")])))  # and those of MPS
     return []
 
 

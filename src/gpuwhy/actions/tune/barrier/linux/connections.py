@@ -8,6 +8,7 @@ import os
 import re
 import socket
 import struct
+import tempfile
 from pathlib import Path
 from typing import Sequence
 
@@ -16,13 +17,14 @@ from gpuwhy.actions.tune.barrier.neighbours import Neighbours
 
 _NAME_SERVICE = 53
 _NEEDED = re.compile(r"nvidia|/nscd/|/sss/|/systemd/(userdb|resolve)/|winbind|nslcd|\.X11-unix")
-_IPV4, _IPV6, _LONGEST_LOCAL = 16, 28, 110  # the sizes of addresses
+_IPV6 = 28  # the size of its addresses
 
 
-def calls(local_too: bool) -> dict[str, Sequence[seccomp.Test]]:
-    """A worker makes a local connection for every tensor, so those are left alone where an overlay hides the others."""
-    sizes = [(2, seccomp.EQUALS, _IPV4), (2, seccomp.EQUALS, _IPV6), (2, seccomp.EXCEEDS, _LONGEST_LOCAL)]
-    return {"connect": () if local_too else sizes, "sendto": [(5, seccomp.EXCEEDS, 0)]}
+def calls() -> dict[str, Sequence[seccomp.Test]]:
+    """The job connects to a worker for every tensor, and must not wait. Such an address is known by its size."""
+    size = 2 + len(os.fsencode(tempfile.gettempdir())) + len("/pymp-12345678/listener-12345678")  # or with a zero
+    others = [(2, seccomp.IS_BELOW, size), (2, seccomp.EXCEEDS, size + 1)]
+    return {"connect": others, "sendto": [(5, seccomp.EXCEEDS, 0)]}
 
 
 def service_sockets(every: bool) -> list[str]:

@@ -32,7 +32,7 @@ class Layer:
         self.steps: dict[str, How] = {}  # what to mount at each path, parents first
         self._split = {str(parent) for place in (*table, *also_split) for parent in Path(place).parents} | {"/"}
         self._rebuilt: set[str] = set()  # the files, links and folders that are there before the trial
-        self._room = ALL_COPIES
+        self._room, self._overlays = ALL_COPIES, 0
         self._cover("/")
         os.makedirs(folder + SHARED_MEMORY, exist_ok=True)
         for entry in entries(SHARED_MEMORY):
@@ -66,7 +66,8 @@ class Layer:
         elif os.access(path, os.X_OK):
             mount = mount_of(path, self._table)
             if mount.kind != "autofs":  # whatever it mounted later would be writable
-                self.steps[path] = "read-only" if mount.read_only or len(self.steps) > MOST_OVERLAYS else "overlay"
+                self._overlays += not mount.read_only
+                self.steps[path] = "read-only" if mount.read_only or self._overlays > MOST_OVERLAYS else "overlay"
 
     def _is_worth_copying(self, path: str) -> bool:
         size = os.path.getsize(path)

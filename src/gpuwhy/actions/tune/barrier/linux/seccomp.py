@@ -29,27 +29,27 @@ _ARCH, _LISTED = {"x86_64": (0xC000003E, _X86), "aarch64": (0xC00000B7, _ARM)}.g
 NUMBERS = {name: int(number) for name, number in (one.split("=") for one in f"{_LISTED} {_EVERYWHERE}".split())}
 _NAMES = {number: name for name, number in NUMBERS.items()}
 
-_LOAD, _RETURN = 0x20, 0x06
-EQUALS, EXCEEDS, HAS_BITS = 0x15, 0x25, 0x45
+_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
+EQUALS, EXCEEDS, IS_BELOW, HAS_BITS = (0x15, 0, 1), (0x25, 0, 1), (0x35, 1, 0), (0x45, 0, 1)  # each with its two jumps
 _ALLOW, _ASK = 0x7FFF0000, 0x7FC00000
 _SET_FILTER, _NEW_LISTENER, _KEEP_SPECULATION, _NOT_INTERRUPTED = 1, 8, 4, 32
 _RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
 _GO_ON = _WAKE_ON_THIS_CORE = 1
 
-Test = Tuple[int, int, int]  # an argument's position, a comparison, and a value
+Test = Tuple[int, Tuple[int, int, int], int]  # an argument's position, a comparison, and a value
 
 
 def install(asked: Mapping[str, Sequence[Test]]) -> int:
     """Call in the trial's first process. A call waits if it has no tests, or passes one. Return where to listen."""
     if not _ARCH:
         raise OSError(errno.ENOSYS, f"the system calls of {platform.machine()} are not known")
-    program = [(_LOAD, 0, 0, 4), (EQUALS, 1, 0, _ARCH), (_RETURN, 0, 0, _ALLOW), (_LOAD, 0, 0, 0)]
+    program = [(_LOAD, 0, 0, 4), (_JUMP_IF_EQUAL, 1, 0, _ARCH), (_RETURN, 0, 0, _ALLOW), (_LOAD, 0, 0, 0)]
     for name in asked.keys() & NUMBERS.keys():
         block = []
         for position, comparison, value in asked[name]:
-            block += [(_LOAD, 0, 0, 16 + 8 * position), (comparison, 0, 1, value), (_RETURN, 0, 0, _ASK)]
+            block += [(_LOAD, 0, 0, 16 + 8 * position), (*comparison, value), (_RETURN, 0, 0, _ASK)]
         block.append((_RETURN, 0, 0, _ALLOW if block else _ASK))
-        program += [(EQUALS, 0, len(block), NUMBERS[name]), *block]
+        program += [(_JUMP_IF_EQUAL, 0, len(block), NUMBERS[name]), *block]
     program.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *one) for one in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))

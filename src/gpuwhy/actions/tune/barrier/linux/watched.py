@@ -64,7 +64,7 @@ class Watched(Barrier):
     def _hand_over(self, keeper: socket.socket) -> None:
         """An overlay holds without this, and the canary then finds the network open."""
         of_files = self.file_calls()
-        asked = {**of_files, **({} if self.gateway is None else connections.calls(local_too=bool(of_files)))}
+        asked = {**of_files, **({} if self.gateway is None else connections.calls())}
         with contextlib.suppress(*(() if of_files else (OSError,))):
             if asked:
                 listener = array.array("i", [seccomp.install(asked)])
