@@ -247,6 +247,23 @@ def test_however_tune_dies_no_process_and_no_file_is_left(bare, work, barrier):
         assert (running_in(bare), state(bare.folder)) == ([], before), (turn, said)
 
 
+BEQUEATHS = """
+    import functools, os, pathlib, signal
+    from gpuwhy.actions.tune.barrier.client import enclosure_for
+    with enclosure_for([], network=True) as place:
+        with place.on_death(functools.partial(pathlib.Path("proven").write_text, "")):
+            pass
+        with place.on_death(functools.partial(pathlib.Path("unproven").write_text, "")):
+            os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_the_keeper_does_what_is_still_owed_when_tune_is_killed(bare, work):
+    """So a patch is taken back that was being measured."""
+    done = bare.run(sys.executable, script(bare, BEQUEATHS), cwd=work)
+    assert (done.returncode, done.stderr, os.listdir(work)) == (-signal.SIGKILL, "", ["unproven"])
+
+
 def test_with_no_barrier_tune_starts_only_if_told_to_and_reports_the_damage(bare, work, tune):
     for name in ("model", "notes"):
         (work / name).write_bytes(writers.PRECIOUS)
