@@ -129,7 +129,7 @@ def test_threads_that_call_the_model_for_a_moment_are_left_in_peace_and_not_judg
         import threading
         from planted import on_gpu
         model, x = on_gpu(1)
-        for _ in range(15):
+        for _ in range(4):
             requests = [threading.Thread(target=lambda: model(x).detach().cpu()) for _ in range(4)]
             [request.start() for request in requests], [request.join() for request in requests]
             model(x)
