@@ -98,6 +98,7 @@ WORDINGS = {
         '"C:\\env\\torch\\lib\\cudnn_cnn_infer64_8.dll"',
         SPAWNING + "AttributeError: Can't pickle local object 'main.<locals>.<lambda>'",
         SPAWNING + "BrokenPipeError: [Errno 32] Broken pipe",
+        "RuntimeError: DataLoader worker (pid 71) is killed by signal: Segmentation fault.",
         "RuntimeError: Caught RuntimeError in DataLoader worker process 0.\nCUDA error: initialization error",
     ],
     "shm-too-small": [

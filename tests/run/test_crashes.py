@@ -104,3 +104,11 @@ def test_the_crash_of_a_later_program_is_its_own(bare):
     run = watch(bare, "sh", "-c", f"{CPU_PYTHON} {script(bare, BUSY)} cpu && {CPU_PYTHON} {later}", code=1)
     assert place(run.finding("job-crashed")) == ("later.py", 2), run
     assert run.report["verdict"].startswith("Program 2 of 2 (later.py): The job stopped with an error")
+
+
+@pytest.mark.parametrize("variable", ["PYTHONFAULTHANDLER", "PYTHONDEVMODE"])
+def test_the_advice_for_a_segfault_works_under_gpuwhy_too(bare, variable):
+    crashing = script(bare, "import ctypes\nctypes.string_at(0)")
+    run = watch(bare, "python", crashing, env={variable: "1"}, code=None)
+    assert (run.metrics.get("exit_code", -11), 'train.py", line 2' in run.process.stderr) == (-11, True), run
+    assert "Traceback" not in run.process.stderr

@@ -82,7 +82,11 @@ def test_a_worker_that_never_answers_after_very_short_steps(bare):
         model(x).sum().backward()
     """
     train = script(bare, TRAINS + loop)
-    assert_hangs(*hung(bare, CPU_PYTHON, train), train, "worker")
+    warning, run = hung(bare, CPU_PYTHON, train)
+    assert f"It stands at train.py:{line_of(train, '# hangs')}." in warning, run
+    stuck = ("train.py", line_of(train, "Event().wait()"))
+    assert [finding["id"] for finding in run.problems if place(finding) == stuck] == ["job-hung"], run
+    assert run.finding("job-hung")["data"]["waits_for"] == "worker"
 
 
 def test_ranks_that_wait_for_each_other(bare):

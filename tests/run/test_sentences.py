@@ -14,6 +14,7 @@ from gpuwhy.location import Location
 from gpuwhy.record.reader import Events
 from gpuwhy.rules import judge
 from support.catalogue import JOBS
+from support.machines import CPU_PYTHON
 from support.runs import FORMAT_1, line_of, place, script, watch
 
 PACKAGES = "/venv/lib/python3.12/site-packages"
@@ -207,3 +208,16 @@ def test_a_small_policy_under_a_slow_library_stays_on_the_cpu_and_a_large_one_ge
         for width in (64, 1024)
     )
     assert (small["severity"], large["severity"], large["fix"]["edits"]) == ("info", "warning", []), (small, large)
+
+
+def test_an_agent_that_acts_on_one_state_and_learns_from_many_gets_no_samples_a_second(bare):
+    learning = """
+        import time, torch
+        values = torch.nn.Linear(4, 2)
+        for _ in range(30):
+            values(torch.zeros(1, 4)).argmax()
+            values(torch.zeros(128, 4)).sum().backward()
+            time.sleep(0.005)
+    """
+    run = watch(bare, CPU_PYTHON, script(bare, learning))
+    assert (run.metrics["step_ms"] > 5, run.metrics["samples_per_s"]) == (True, None), run

@@ -24,6 +24,32 @@ def test_no_deadlock_with_the_collector_under_data_parallel(simulate):
     assert watch(machine, "python", train, timeout=90).report["unknown"] == []
 
 
+def test_threads_that_end_while_their_frames_are_read(gpu):
+    """A collection in the probe's thread lets go of the GIL here, as any finalizer may. The proxy is as Flask's."""
+    serving = """
+        import gc, threading, time, torch
+        model, kept, end = torch.nn.Linear(64, 1 << 14).cuda(), [], time.time() + 4
+        gc.set_threshold(1, 10**6, 10**6)
+        gc.callbacks.append(lambda *_: threading.get_ident() in threading._active or time.sleep(0.003))
+
+        class Proxy:
+            __module__ = "werkzeug.local"
+            __class__ = property(lambda self: print("the proxy was asked") or dict)
+
+        def handle(depth, session=Proxy()):
+            if depth:
+                return handle(depth - 1)
+            sum(range(20_000))
+            kept.append(model(torch.ones(1, 64).cuda()).detach())
+
+        while time.time() < end:
+            request = threading.Thread(target=handle, args=(30,))
+            request.start(), request.join()
+    """
+    run = watch(gpu, "python", script(gpu, serving))
+    assert (run.report["unknown"], run.process.stdout) == ([], "")
+
+
 def test_no_frame_tensor_or_model_is_kept(gpu):
     train = script(
         gpu,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
+from gpuwhy.analyse.frames import Stack, frame_of
 from gpuwhy.analyse.waits import PATIENCE, hang_in, stack_in
 from gpuwhy.facts.endings import Ending, Hang
 from gpuwhy.location import Location
@@ -41,6 +43,17 @@ def ending_of(record: Record, process: Events) -> Ending | None:
 
 
 def hang_of(record: Record, process: Events, ending: Ending | None) -> Hang | None:
+    hang = _lasting_hang(record, process, ending)
+    return replace(hang, worker_at=_stuck_worker(record, process)) if hang and hang.waits_for == "worker" else hang
+
+
+def _stuck_worker(record: Record, process: Events) -> Location | None:
+    pids = {pid for crew in {one["loader"]: one for one in process.all("crew")}.values() for pid in crew["pids"]}
+    last = {event["pid"]: event["frames"] for event in record.workers.all("stuck") if event["pid"] in pids}
+    return next(filter(None, (Stack(map(frame_of, frames)).location for frames in last.values())), None)
+
+
+def _lasting_hang(record: Record, process: Events, ending: Ending | None) -> Hang | None:
     """Only one that lasts to this moment, or lasted until the job was killed."""
     supervisor = record.supervisor
     hang, left = supervisor.last("hang"), supervisor.last("exit")

@@ -33,7 +33,7 @@ def with_pace(job: Job, record: Record, process: Events, stacks: Stacks, steady:
     pace = Pace(
         steps,
         step,
-        samples=steady.total("samples") / steps or None,
+        samples=None if process.all("mixed") else steady.total("samples") / steps or None,
         epoch=_epoch(job, step),
         queued=min(step, steady.usage("queued") / steps),
         process_cpu=steady.usage("process") / steps,

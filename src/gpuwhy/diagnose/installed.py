@@ -15,7 +15,7 @@ def with_command(findings: Sequence[Finding], subject: Subject) -> tuple[Finding
     first = next((one for one in findings if one.is_problem and one.location and one.location.package), None)
     manifest = subject.record.manifest
     words = manifest.get("repeatable") or manifest.get("command")
-    if not first or not words or subject.job.notebook:
+    if not first or not words or subject.job.notebook or subject.job.has_own_code:
         return tuple(findings)
     command = shell.command(words, shell.shell_of(subject.facts.machine))
     said = f"No line of yours leads there, only your command: `{command}`. Prefer one of its options to an edit."

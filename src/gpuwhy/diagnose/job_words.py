@@ -201,7 +201,8 @@ def notes(record: Record, process: Events, facts: Facts, job: Job) -> Iterator[s
         yield "NVML and the probe disagree about the busy share, so it is given as a range."
     if job.processes > 1 and not facts.group:
         whose = "one" if job.rank is None else f"rank {job.rank}"
-        yield f"{job.processes} processes took steps. The figures are those of {whose}, whose GPU was idle most."
+        why = ", whose GPU was idle most" * bool(job.cards)
+        yield f"{job.processes} processes took steps. The figures are those of {whose}{why}."
     code = ending.get("code", 0)
     if facts.ending and facts.ending.how != "failed" and facts.ending.stepless and not facts.hang:
         where = f", and last stood at {facts.ending.location}" if facts.ending.location else ""

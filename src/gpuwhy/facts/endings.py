@@ -30,3 +30,4 @@ class Hang:
     inside: str | None = None  # the library function that waits
     rank: int | None = None
     others: tuple[tuple[int, Location | None], ...] = ()  # the other ranks that wait, and where
+    worker_at: Location | None = None  # the line on which the awaited worker stands

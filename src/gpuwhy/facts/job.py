@@ -305,6 +305,11 @@ class Job:
         return measured.busy if measured else None
 
     @property
+    def has_own_code(self) -> bool:
+        """Whether a line of the user's leads to a model. In `yolo train` none does."""
+        return any(model.called_at and not model.called_at.package for model in self.models)
+
+    @property
     def core_sharers(self) -> int:
         """How many processes divide `cores` between them. A limit is taken to be each one's own."""
         return 1 if self.cores and self.cores.limited_by else self.processes

@@ -38,7 +38,7 @@ class Keepers:
             for name, value, files in self._variables(frame, [file] if own else []):
                 size = self._size(value)
                 if size is not None and files:
-                    yield frame, name, size, value.maxlen if isinstance(value, collections.deque) else None, files
+                    yield frame, name, size, value.maxlen if _is(value, collections.deque) else None, files
             frame = frame.f_back
 
     def _variables(self, frame: FrameType, files: list[str]) -> Iterator[tuple[str, Any, list[str]]]:
@@ -50,27 +50,32 @@ class Keepers:
             if home and not is_installed(home) and not home.startswith("<"):
                 for field, inner in list(getattr(value, "__dict__", {}).items())[:MOST_NAMES]:
                     yield f"{name}.{field}", inner, [home, *files]
-            elif isinstance(value, dict) and len(value) < 50:
+            elif _is(value, dict) and len(value) < 50:
                 yield from ((name, inner, files) for inner in dict.values(value) if type(inner) is list)
 
     def _size(self, value: Any) -> int | None:
         """A container's length, a tensor's size, or the length of the graph behind a running total."""
-        if isinstance(value, self._tensor):
+        if _is(value, self._tensor):
             return (
                 int(value.numel()) + _graph_depth(value.grad_fn)
                 if value.is_cuda and type(value) is self._tensor
                 else None
             )
-        if type(value).__module__ not in ("builtins", "collections") or not isinstance(value, _CONTAINERS):
+        if type(value).__module__ not in ("builtins", "collections") or not _is(value, _CONTAINERS):
             return None
-        last = next(reversed(value.values() if isinstance(value, dict) else value), None)
+        last = next(reversed(value.values() if _is(value, dict) else value), None)
         return len(value) if last is None or self._holds_gpu_memory(last) else None
 
     def _holds_gpu_memory(self, value: Any, depth: int = 2) -> bool:
-        if isinstance(value, self._tensor):
+        if _is(value, self._tensor):
             return bool(value.is_cuda or value.grad_fn)  # a copy on the CPU still holds its graph
-        items = value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ()
+        items = value.values() if _is(value, dict) else value if _is(value, (list, tuple)) else ()
         return depth > 0 and any(self._holds_gpu_memory(item, depth - 1) for item in list(items)[:20])
+
+
+def _is(value: Any, kinds: Any) -> bool:
+    """`isinstance` would ask a proxy, such as Flask's `session`, what it stands for. The job can tell that."""
+    return issubclass(type(value), kinds)
 
 
 def _graph_depth(node: Any) -> int:

@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any, Iterable
 
 from . import history, names, private, source, system
+from .frames import frame_of
 from .gpu import Gpu
 from .history import History
 from .journal import Journal
@@ -23,7 +24,7 @@ from .names import QUOTED
 from .notes import Notes
 from .patches import Patches
 from .phases import FORWARD
-from .stacks import Stacks, frame_of
+from .stacks import Stacks
 from .steps import Steps
 
 TRACED_STEPS = (1, 9, 33)  # counted from the first step, and again from the first that trains
@@ -255,10 +256,12 @@ class Memory:
         return found
 
     def finish(self) -> None:
-        done, self._done = self._done, True
-        if self._gpu.usable and not done:
+        """The peak is recorded after a fault too, since an earlier one would be taken for the whole run's."""
+        failed, self._done = self._done, True
+        if self._gpu.usable and not failed:
             self._end_suspicion(None)
             self._history.abandon()
+        if self._gpu.usable:
             self._journal.add("memory", **self._state(self._gpu.device))
 
 

@@ -14,8 +14,9 @@ import time
 from typing import Any, Callable
 
 from . import names, threads
+from .frames import frame_of
 from .journal import HOST, Journal, clock, encode
-from .stacks import Key, Stacks, both_ends, describe, frame_of
+from .stacks import Key, Stacks, both_ends, describe
 from .steps import Steps
 from .stretches import Stretches
 from .ticker import Ticker

@@ -8,11 +8,12 @@ from types import FrameType
 from typing import Any, Callable
 
 from . import threads
+from .frames import frame_of, outwards
 from .gpu import Gpu
 from .journal import Journal, clock
 from .pauses import Pauses
 from .phases import BACKWARD, FORWARD, LOADING, LONG_STEP, OUTSIDE
-from .stacks import Key, Stacks, frame_of
+from .stacks import Key, Stacks
 from .steps import Steps
 from .stretches import Site, Stretch, Stretches
 from .switching import ALONE, SHARED, Switching
@@ -235,11 +236,10 @@ class Sampler:
             self.switching.every(SHARED)
 
 
-def _phase_of(frame: FrameType | None) -> str:
+def _phase_of(innermost: FrameType | None) -> str:
     """What the wrappers would have said, had they been in place."""
     phase = OUTSIDE
-    while frame:
+    for frame in outwards(innermost):
         if frame.f_code.co_name in ("_call_impl", "backward", "__next__"):
             phase = _PHASES.get(frame.f_globals.get("__name__", ""), phase)
-        frame = frame.f_back
     return phase

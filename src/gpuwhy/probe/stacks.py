@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
 import linecache
 import os
@@ -11,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, NamedTuple, Tuple
 
 from . import hiding
+from .frames import outwards
 from .names import QUOTED
 
 MOST_STACKS = 6000  # past this, a new stack is cut down to its innermost frames
@@ -29,22 +29,6 @@ class Function(NamedTuple):
 
 
 Key = Tuple[Tuple[int, int], ...]  # the id of each frame's code, and its line; innermost first
-
-
-def frame_of(thread: int | None) -> FrameType | None:
-    return all_frames().get(thread or 0)
-
-
-def all_frames() -> dict[int, FrameType]:
-    """Before Python 3.12, a collection inside `_current_frames` can deadlock."""
-    collecting = sys.version_info < (3, 12) and gc.isenabled()
-    if collecting:
-        gc.disable()
-    try:
-        return sys._current_frames()
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def is_installed(file: str) -> bool:
@@ -73,10 +57,13 @@ class Stacks:
         return self.number(self.key(sys._getframe(1)))
 
     def key(self, frame: FrameType | None) -> Key:
+        return self.key_of(outwards(frame))
+
+    def key_of(self, frames: list[FrameType]) -> Key:
         """Quick, because the frames belong to a thread that runs on."""
         functions = self._functions
         found: list[tuple[int, int]] = []
-        while frame:
+        for frame in frames:
             code = frame.f_code
             try:
                 function = functions[id(code)]
@@ -84,7 +71,6 @@ class Stacks:
                 function = self._meet(code, str(frame.f_globals.get("__name__")))
             if function:
                 found.append((id(code), 0 if function.plumbing and found else frame.f_lineno or 0))
-            frame = frame.f_back
         return tuple(found)
 
     def of_trail(self, trail: list[tuple[CodeType, int, str]]) -> int:

@@ -13,11 +13,12 @@ from types import FrameType
 from typing import Any, Callable
 
 from . import names, system, threads, ticker
+from .frames import all_frames, outwards
 from .gpu import Gpu
 from .journal import Journal, clock
 from .phases import OUTSIDE
 from .sampler import Sampler
-from .stacks import Key, Stacks, all_frames, is_installed
+from .stacks import Key, Stacks, is_installed
 from .steps import Steps
 from .stretches import SINGLE_STEPS
 from .switching import SHARED
@@ -167,14 +168,11 @@ class Stepless:
 
     def _key(self, frame: FrameType | None) -> Key:
         """An installed package's import stands for all that it does."""
-        outer = frame
-        while outer:
-            code, caller = outer.f_code, outer.f_back
-            imported = code.co_name == "<module>" and caller and caller.f_code.co_filename.startswith("<frozen import")
-            if imported and is_installed(code.co_filename):
-                frame = outer
-            outer = caller
-        return self._stacks.key(frame)
+        frames, first = outwards(frame), 0
+        for position, (inner, caller) in enumerate(zip(frames, frames[1:])):
+            imported = inner.f_code.co_name == "<module>" and caller.f_code.co_filename.startswith("<frozen import")
+            first = position if imported and is_installed(inner.f_code.co_filename) else first
+        return self._stacks.key_of(frames[first:])
 
     def _number(self, key: Key) -> int:
         if len(self._keys) < MOST_STACKS:

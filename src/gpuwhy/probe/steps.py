@@ -78,7 +78,7 @@ class Steps(Phases):
         self._calls: set[tuple[int, int, int]] = set()
         self._opening = (0, 0, 0)  # the call that began the last step
         self._unproven = 0
-        self._forwarded = False
+        self._forwarded = self._mixed = False
         self._leader = 0  # the id of the module that began this step, until the step calls it again
         self.calls = 0  # of models, in the last step
         self._callees: dict[tuple[int, int, int], Model] = {}
@@ -146,6 +146,7 @@ class Steps(Phases):
                 self._begin(args, kwargs, call[0])
             elif call[0] == self._leader:
                 self._leader = 0
+                self._compare_input(args)
             model.training = module.training
             if model.training:
                 model.has_trained = True
@@ -159,6 +160,15 @@ class Steps(Phases):
             self._give_up(error)
             return False
         return True
+
+    def _compare_input(self, args: tuple[Any, ...]) -> None:
+        """An agent acts on one state and then learns from a batch, so that its step has no one number of samples."""
+        if self.was_fed or self._mixed or not self.input or not self.input[1] or len(args) < 2:
+            return
+        if type(args[1]) is self._torch.Tensor and not getattr(args[1], "is_nested", False):
+            self._mixed = tuple(args[1].shape[:1]) != tuple(self.input[1][:1])
+            if self._mixed:
+                self._journal.add("mixed")
 
     def _is_rebuilt(self, call: tuple[int, int, int], model: Model) -> bool:
         """Whether a new module takes the place of one that is gone, as in a server that loads it for each request."""

@@ -7,7 +7,8 @@ import threading
 from types import FrameType
 from typing import Iterator
 
-from .stacks import all_frames, is_installed
+from .frames import all_frames, outwards
+from .stacks import is_installed
 
 # Packages that call the job's code when a request or a task comes.
 SERVERS = (
@@ -19,22 +20,21 @@ _NOTEBOOKS = ("IPython", "ipykernel")  # their kernel is itself built on tornado
 _PARKING = ("threading", "queue", "selectors", "concurrent.futures.thread", "asyncio.windows_events", "asyncio.runners")
 
 
-def _outwards(frame: FrameType | None) -> Iterator[tuple[FrameType, str]]:
-    while frame:
+def _with_packages(innermost: FrameType | None) -> Iterator[tuple[FrameType, str]]:
+    for frame in outwards(innermost):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package in _NOTEBOOKS:
             return
         yield frame, "socketserver" if frame.f_code.co_name == "accept" and package == "socket" else package
-        frame = frame.f_back
 
 
 def packages_running() -> set[str]:
     """Those that have a frame on the stack of any thread."""
-    return {package for frame in all_frames().values() for _, package in _outwards(frame)}
+    return {package for frame in all_frames().values() for _, package in _with_packages(frame)}
 
 
 def in_server(frame: FrameType | None) -> bool:
-    return any(package in SERVERS for _, package in _outwards(frame))
+    return any(package in SERVERS for _, package in _with_packages(frame))
 
 
 def is_serving() -> bool:
@@ -47,7 +47,7 @@ def is_serving() -> bool:
 def in_request(frame: FrameType | None) -> bool:
     """Whether a server or a pool has called the job's own code."""
     own = False
-    for outer, package in _outwards(frame):
+    for outer, package in _with_packages(frame):
         if own and package in SERVERS + _POOLS:
             return True
         own = own or not is_installed(outer.f_code.co_filename)

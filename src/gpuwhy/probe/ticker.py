@@ -10,8 +10,8 @@ import time
 from typing import Callable
 
 from . import system
+from .frames import frame_of
 from .journal import clock
-from .stacks import frame_of
 
 # The callback gets the seconds that this tick stands for, and how late it is. It returns the next interval.
 Tick = Callable[[float, float], float]

@@ -6,9 +6,10 @@ import sys
 import time
 from typing import Callable
 
+from .frames import frame_of
 from .gpu import Gpu
 from .journal import Journal, clock
-from .stacks import Key, Stacks, frame_of
+from .stacks import Key, Stacks
 from .ticker import LATE
 
 SECOND_LOOK, SECOND_LOOKS = 0.0003, 10  # seconds after the first; times for each line

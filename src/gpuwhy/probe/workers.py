@@ -11,9 +11,10 @@ import time
 from typing import Any
 
 from . import names, system
+from .frames import frame_of
 from .hiding import hide, step_aside
 from .journal import HOST, append, clock, encode
-from .stacks import Key, Stacks, frame_of
+from .stacks import Key, Stacks
 from .ticker import Ticker
 
 INTERVAL = 0.008
@@ -22,6 +23,7 @@ MOST_BYTES = 4 << 20  # for all workers together; later ones go unwatched
 THINNING = 60.0  # in the run's nth stretch of so many seconds, one in n of the crews that live less than that reports
 MOST_SITES = 12
 WATCHED_FOR = 300.0
+STUCK = 1.0  # seconds on one line, from which that is recorded; twice as many after each time that it went on
 
 
 class Worker:
@@ -38,6 +40,9 @@ class Worker:
         self._ticker = Ticker(self._tick, INTERVAL, lambda error: None)
         self._fetching = False
         self._sites: dict[Key, list[float]] = {}
+        self._unfinished: dict[Key, list[float]] = {}  # the samples of the batch that is being made
+        self._place: tuple[Key, float] | None = None  # in that batch, and since when
+        self._patience, self._stuck = STUCK, False
         self._totals = [0.0] * 5  # batches, seconds, the thread's CPU, the process's CPU, queued for a core
         self._first: tuple[list[float], dict[Key, list[float]]] | None = None
         self._has_written = self._thinned = False
@@ -67,7 +72,10 @@ class Worker:
                 step_aside(error)
                 raise
             finally:
-                self._fetching = False
+                self._fetching, self._place = False, None
+                samples, self._unfinished = self._unfinished, {}
+            for key, tally in list(samples.items()):
+                self._sites[key] = [before + more for before, more in zip(self._sites.get(key, (0.0, 0.0)), tally)]
             spent = [1, *(after - then for after, then in zip(_readings(), before))]
             if self._first is None:  # it may open files or build an index once, which is part of starting
                 self._first = spent, self._sites
@@ -83,11 +91,12 @@ class Worker:
 
     def _tick(self, seconds: float, late: float) -> float:
         cpu, self._cpu = self._cpu, self._cpu_clock()
-        if self._fetching:
-            tally = self._sites.setdefault(self._stacks.key(frame_of(self._thread)), [0.0, 0.0])
+        key, now = self._stacks.key(frame_of(self._thread)) if self._fetching else (), clock()
+        if key:
+            tally = self._unfinished.setdefault(key, [0.0, 0.0])
             tally[0] += seconds
             tally[1] += self._cpu - cpu
-        now = clock()
+        self._mind_standstill(key, now)
         if now - self._looked > 0.5:  # a persistent worker outlives a watched block
             self._looked = now
             if os.path.exists(self._end_mark):
@@ -95,6 +104,16 @@ class Worker:
         if now - self._written > max(0.5, (now - self._began) / 2):
             self._write()
         return INTERVAL if now - self._began < WATCHED_FOR else 100 * INTERVAL
+
+    def _mind_standstill(self, key: Key, now: float) -> None:
+        """Only a later line says that it went on."""
+        place = self._place if self._place and self._place[0] == key else (key, now)
+        self._place, stuck = place, bool(key) and now - place[1] > self._patience
+        if stuck != self._stuck:
+            self._stuck, self._patience = stuck, self._patience * (1 if stuck else 2)
+            event = {"event": "stuck", "pid": os.getpid(), "frames": self._frames(key) if stuck else []}
+            with contextlib.suppress(OSError):
+                append(self._path, encode(event))
 
     def _finish(self) -> None:
         self._ticker.stop()

@@ -16,6 +16,10 @@ _IN_REQUEST = (
     "If the result is the same for every request, compute it once, at start-up. Otherwise make this line faster, or "
     "run it in a pool of processes."
 )
+_BY_FRAMEWORK = (
+    "That is the server library's own work for each request, outside your handler. See whether it has an option that "
+    "turns this off, such as for logging, analytics or validation."
+)
 _WAITING_REQUEST = "This line mostly waits. Shorten the wait, or let the server take more requests at once."
 _BATCH_REQUESTS = (
     "Each call gives the GPU too little to do. Where requests arrive together, collect them for a few milliseconds, "
@@ -37,11 +41,18 @@ def host_bound(facts: Facts, advice: Callable[[Cost], str]) -> Finding | None:
     if not costs:
         return None
     top = costs[0]
-    if period.serves and top.activity not in ("building", "emptying", "collecting"):
+    if period.serves and _is_frameworks(facts, top):
+        text = _BY_FRAMEWORK
+    elif period.serves and top.activity not in ("building", "emptying", "collecting"):
         text = _IN_REQUEST if top.cpu > top.seconds / 2 else _WAITING_REQUEST
     else:
         text = advice(top)
     return _finding("host-bound", period, costs, "The GPU waits while the CPU does other work", text)
+
+
+def _is_frameworks(facts: Facts, cost: Cost) -> bool:
+    """The user's own code calls the model, and none of it leads to this line."""
+    return bool(facts.job and facts.job.has_own_code and (not cost.location or cost.location.package))
 
 
 def input_bound(facts: Facts) -> Finding | None:

@@ -43,6 +43,10 @@ _WORDS: dict[Wait, tuple[str, str]] = {
         "job stands on the line that launched it.",
     ),
 }
+_STUCK_WORKER = (
+    "See what this line waits for. If it goes on with num_workers=0, the workers probably inherit a lock or a "
+    'connection: give the DataLoader multiprocessing_context="spawn".'
+)
 
 
 def check(facts: Facts) -> Finding | None:
@@ -55,6 +59,11 @@ def finding_of(hang: Hang) -> Finding:
         advice = f"The GPU is probably in a collective. {_WORDS['collective'][1]}"
     who = "it" if hang.rank is None else f"rank {hang.rank}"
     evidence = [f"The call that waits is {hang.inside}."] if hang.inside else []
+    if hang.worker_at:
+        evidence.append(
+            f"The job stands at {hang.location or 'a line of a library'}, and a worker at {hang.worker_at}."
+        )
+        advice = _STUCK_WORKER
     for location in dict.fromkeys(location for _, location in hang.others):
         ranks = [rank for rank, other in hang.others if other == location]
         where = f", at {location}" if location else ""
@@ -65,7 +74,7 @@ def finding_of(hang: Hang) -> Finding:
         "likely",
         f"The job has made no progress for {duration(hang.seconds)}: {who} waits for {what}.",
         tuple(evidence),
-        hang.location,
+        hang.worker_at or hang.location,
         Fix(advice),
         {"waits_for": hang.waits_for, "seconds": round(hang.seconds, 1), "rank": hang.rank},
     )

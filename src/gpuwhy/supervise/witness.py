@@ -36,7 +36,8 @@ class Witness:
         os.close(tell)
         os.close(listen)
         # A crash of gpuwhy's own, as in the driver's library, must not cost the job. Its message dismisses the witness.
-        abort = signal.getsignal(signal.SIGABRT)
+        faulthandler.disable()  # PYTHONFAULTHANDLER, which is meant for the job, has enabled it here too
+        abort = signal.getsignal(signal.SIGABRT) or signal.SIG_DFL
         faulthandler.enable(self._say, all_threads=False)
         signal.signal(signal.SIGABRT, abort)
 

@@ -50,6 +50,8 @@ def _numpy(hit: Hit) -> Meaning:
 def _worker_signal(hit: Hit) -> Meaning:
     if hit.ahead("^buserror"):
         return meaning("shm-exhausted")
+    if hit.ahead("^(?:segmentationfault|abort|illegalinstruction|floatingpoint)"):
+        return meaning("worker-start", reason="crashed")
     return meaning("host-out-of-memory", by="signal", worker=True) if hit.ahead("^killed") else None
 
 

@@ -63,15 +63,17 @@ def _threads(facts: Facts, job: Job, cores: Cores) -> Finding | None:
         names = ["OMP_NUM_THREADS", *({"MKL_NUM_THREADS"} & set(job.switches))]
         commands = tuple(set_variable(name, str(fitting), shell_of(facts.machine)) for name in names)
         fix = Fix("Use no more threads than cores. Set this before the job starts.", commands)
+    each = f" in each of {job.core_sharers} processes," * (job.core_sharers > 1)
+    bounded = job.device != "cpu"  # there the crowded work is the job itself, and how much of it remains is not known
     return speed.finding(
         RULE.id,
         facts,
         loss,
-        f"torch runs {job.settings['threads']} threads on {core_count(cores.usable)}. Up to "
-        f"{speed.times(loss.gain)} faster.",
+        f"torch runs {job.settings['threads']} threads{each} on {core_count(cores.usable)}."
+        + f" Up to {speed.times(loss.gain)} faster." * bounded,
         (
             f"Work on the CPU, chiefly at {loss.top.location}, takes {loss.in_figures}.",
-            "That gain is a ceiling: some of the work will remain.",
+            "That gain is a ceiling: some of the work will remain." if bounded else None,
         ),
         switch.location if switch else loss.top.location,
         fix,

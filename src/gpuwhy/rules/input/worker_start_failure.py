@@ -7,7 +7,7 @@ from gpuwhy.rules.input.workers import GUARD
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-The processes that load data could not start, or died as they did.
+The processes that load data could not start, or died.
 
 On Windows and macOS, and on Linux from Python 3.14, each worker is a new Python that imports your script again and
 receives the dataset by pickling. So the script needs a `__main__` guard, and the dataset, its transforms and
@@ -51,6 +51,13 @@ _ADVICE = {
         "A daemon process, such as a worker of multiprocessing.Pool or Celery, tried to start workers of its own.",
         Fix("Use num_workers=0 inside it, or start it with concurrent.futures.ProcessPoolExecutor (Python 3.9+)."),
     ),
+    "crashed": (
+        "A loader worker crashed in native code, such as an image decoder's or a file format's.",
+        Fix(
+            "Run it with num_workers=0 and PYTHONFAULTHANDLER=1, so that Python names the line. If it then does not "
+            'crash, the workers probably inherit an open file: give the DataLoader multiprocessing_context="spawn".'
+        ),
+    ),
     "exited": (
         "A loader worker died, and this message does not say why.",
         Fix(
@@ -87,4 +94,4 @@ def check(facts: Facts) -> Finding | None:
     )
 
 
-RULE = Rule("worker-start-failure", "The loader's workers cannot start", DOC, check)
+RULE = Rule("worker-start-failure", "The loader's workers cannot start, or have died", DOC, check)
