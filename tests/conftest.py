@@ -1,5 +1,6 @@
 import itertools
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -30,7 +31,17 @@ def _is_quick(item):
     return all(name in QUICK_FIXTURES or name in parameters or name.startswith("_") for name in item.fixturenames)
 
 
+def _mark_slow(items):
+    lines = (Path(__file__).parent / "slow.txt").read_text().splitlines()
+    beginnings = tuple(f"tests/{line}" for line in lines if line and not line.startswith("#"))
+    for item in items:
+        if item.nodeid.startswith(beginnings):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    _mark_slow(items)
     if config.getoption("--quick"):
         items[:] = filter(_is_quick, items)
     if config.getoption("--real-gpu"):

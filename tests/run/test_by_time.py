@@ -63,7 +63,7 @@ def test_a_threaded_server_under_load_gets_its_utilization_and_its_slow_line(gpu
 @pytest.mark.timed
 @pytest.mark.parametrize("kind", ["HTTPServer", "ThreadingHTTPServer"])
 def test_a_server_that_mostly_waits_for_requests_gets_no_advice(gpu, kind):
-    job = served(gpu, KIND=kind, WORK=50_000, CLIENTS=1, REQUESTS=15, PAUSE=0.15)
+    job = served(gpu, KIND=kind, WORK=50_000, CLIENTS=1, REQUESTS=22, PAUSE=0.15)
     job.write_text(f"{job.read_text()}\nimport os; time.sleep(2.5); os.kill(os.getppid(), 15); time.sleep(60)")
     run = watch(gpu, "python", job, options=("--hang-after", "1"), code=-15)
     assert (run.report["status"], run.ids, run.report["lines"]) == ("healthy", [], []), run

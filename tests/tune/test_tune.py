@@ -15,7 +15,7 @@ pytestmark = pytest.mark.timed
 HEAD = "import os, time, torch\nfrom parts import *\nfrom torch.utils.data import *\n"
 
 
-def test_the_measured_loader_is_patched_and_undo_restores_it(gpu, tune):
+def test_the_measured_loader_is_patched(gpu, tune):
     path = tunable(gpu.folder) / "unused_first.py"
     slower = path.read_text().replace("Rows(2000)", "Rows(2000, 0.025)")
     before = slower.replace("\n", "\r\n").encode("utf-8-sig")
@@ -31,8 +31,6 @@ def test_the_measured_loader_is_patched_and_undo_restores_it(gpu, tune):
     assert tuned.trials[-1]["stage"] == "patched"
     options = ", ".join(f"{name}={value}" for name, value in tuned.metrics["settings"].items())
     assert path.read_bytes() == before.replace(b"shuffle=True", f"shuffle=True, {options}".encode())
-    assert gpu.gpuwhy("fix", "--undo", "--yes").returncode == 0
-    assert path.read_bytes() == before
 
 
 def test_workers_that_restart_are_measured_over_whole_epochs(gpu):

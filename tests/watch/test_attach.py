@@ -17,7 +17,7 @@ from support.runs import line_of, place, script
 from support.tenants import TENANT, running, working
 from support.terminal import Terminal
 
-pytestmark = [pytest.mark.simulated, pytest.mark.timed]
+pytestmark = pytest.mark.simulated
 
 # One process goes through the plants in turn, which spares importing torch for each.
 JOB = """
@@ -64,6 +64,7 @@ def go_on(job):
     assert job.stdout.readline()
 
 
+@pytest.mark.timed
 def test_it_names_the_line_on_which_the_gpu_is_starved(simulate, look):
     machine = simulate("t4")
     train = script(machine, JOB)
@@ -100,6 +101,7 @@ def test_it_names_the_line_on_which_the_gpu_is_starved(simulate, look):
         assert (seen.report["status"], seen.report["findings"], seen.report["unknown"]) == ("healthy", [], []), seen
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("options", [("--wddm",), ("--pid-offset", "5000000")], ids=["wddm", "container"])
 def test_the_line_is_named_where_nvml_says_less(simulate, look, options):
     machine = simulate("t4", *options)
@@ -109,6 +111,7 @@ def test_the_line_is_named_where_nvml_says_less(simulate, look, options):
     assert (seen.ids[:1], place(seen.first)) == (["host-bound"], blamed), seen
 
 
+@pytest.mark.timed
 def test_of_two_jobs_in_a_container_neither_is_guessed_at(simulate, look):
     machine = simulate("2xt4", "--pid-offset", "5000000")
     with working(machine, 0.2) as job, working(machine, 0, index=1):
@@ -118,6 +121,7 @@ def test_of_two_jobs_in_a_container_neither_is_guessed_at(simulate, look):
     assert ("on the host" in seen.report["unknown"][0], bool(seen.report["lines"])) == (True, True)
 
 
+@pytest.mark.timed
 def test_a_job_that_ends_is_judged_on_what_was_seen(simulate, look):
     machine = simulate("t4")
     # It ends a while after py-spy's temporary folder has appeared, which is when the watch has begun.

@@ -118,6 +118,7 @@ class Sampler:
         if steps.threaded:  # see `Stepless`
             self.switching.every(SHARED)
             self._flush(self._is_idle(), clock())
+            self._nudge_others()
             return FLUSH_EVERY
         blind_until = self.blind_until
         idle, phase, model, key, last_event, now = self._glimpse()
@@ -143,14 +144,17 @@ class Sampler:
                 self.votes.take(key, late, steps.thread, steps.cpu_clock, gpu.device or 0, phase == FORWARD)
         if now - self._flushed > FLUSH_EVERY:
             self._flush(idle, now)
-        self._pauses.nudge()
-        self.after_sample()
+        self._nudge_others()
         if steps.coasting and phase == OUTSIDE:
             self.on_coasting(now)
         rates = SHORT_STEPS if steps.coasting or self._stretches.mean_step < LONG_STEP else LONG_STEPS
         self._interval = next(interval for until, interval in rates if self.sampled < until)
         self._done = clock()
         return self._interval
+
+    def _nudge_others(self) -> None:
+        self._pauses.nudge()
+        self.after_sample()
 
     def _count_missed(self, seconds: float) -> None:
         """A long call took the GIL in the midst of the last tick, and the job has gone on since that call ended."""

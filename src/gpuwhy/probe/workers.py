@@ -23,7 +23,7 @@ MOST_BYTES = 4 << 20  # for all workers together; later ones go unwatched
 THINNING = 60.0  # in the run's nth stretch of so many seconds, one in n of the crews that live less than that reports
 MOST_SITES = 12
 WATCHED_FOR = 300.0
-STUCK = 1.0  # seconds on one line, from which that is recorded; twice as many after each time that it went on
+STUCK = 1.0  # seconds on one line, from which that is recorded; twice as many each time
 
 
 class Worker:
@@ -42,7 +42,8 @@ class Worker:
         self._sites: dict[Key, list[float]] = {}
         self._unfinished: dict[Key, list[float]] = {}  # the samples of the batch that is being made
         self._place: tuple[Key, float] | None = None  # in that batch, and since when
-        self._patience, self._stuck = STUCK, False
+        self._stuck: tuple[Key, int] = (), 0  # as last recorded, and after how many batches
+        self._patience, self._made = STUCK, 0
         self._totals = [0.0] * 5  # batches, seconds, the thread's CPU, the process's CPU, queued for a core
         self._first: tuple[list[float], dict[Key, list[float]]] | None = None
         self._has_written = self._thinned = False
@@ -74,6 +75,7 @@ class Worker:
             finally:
                 self._fetching, self._place = False, None
                 samples, self._unfinished = self._unfinished, {}
+            self._made += 1
             for key, tally in list(samples.items()):
                 self._sites[key] = [before + more for before, more in zip(self._sites.get(key, (0.0, 0.0)), tally)]
             spent = [1, *(after - then for after, then in zip(_readings(), before))]
@@ -106,14 +108,16 @@ class Worker:
         return INTERVAL if now - self._began < WATCHED_FOR else 100 * INTERVAL
 
     def _mind_standstill(self, key: Key, now: float) -> None:
-        """Only a later line says that it went on."""
-        place = self._place if self._place and self._place[0] == key else (key, now)
-        self._place, stuck = place, bool(key) and now - place[1] > self._patience
-        if stuck != self._stuck:
-            self._stuck, self._patience = stuck, self._patience * (1 if stuck else 2)
-            event = {"event": "stuck", "pid": os.getpid(), "frames": self._frames(key) if stuck else []}
-            with contextlib.suppress(OSError):
-                append(self._path, encode(event))
+        """Only a finished batch takes that back, since the Ctrl-C that ends a hung job also moves its workers."""
+        place = self._place = self._place if self._place and self._place[0] == key else (key, now)
+        if key and key != self._stuck[0] and now - place[1] > self._patience:
+            self._stuck, self._patience = (key, self._made), 2 * self._patience
+        elif self._stuck[0] and self._made > self._stuck[1]:
+            self._stuck = (), 0
+        else:
+            return
+        with contextlib.suppress(OSError):
+            append(self._path, encode({"event": "stuck", "pid": os.getpid(), "frames": self._frames(self._stuck[0])}))
 
     def _finish(self) -> None:
         self._ticker.stop()

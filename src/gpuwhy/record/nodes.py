@@ -91,7 +91,8 @@ def is_elsewhere(record: Record, process: Events) -> bool:
 
 def seen_from(record: Record, process: Events) -> Record:
     """Only what holds on the machine of this process."""
-    workers = Events(event for event in record.workers.all("worker") if event["host"] == process.host)
+    said = (*record.workers.all("worker"), *record.workers.all("stuck"))
+    workers = Events(event for event in said if event["host"] == process.host)
     here = tuple(other for other in record.processes if other.host == process.host)
     if not is_elsewhere(record, process):
         return replace(record, processes=here, workers=workers)
