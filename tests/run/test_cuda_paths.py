@@ -1,7 +1,10 @@
 """CUDA's less common paths: graphs, streams, allocators, sharded weights, and other drivers' habits."""
 
+from pathlib import Path
+
 import pytest
 
+from gpuwhy.analyse import subjects
 from support.catalogue import planted_jobs
 from support.runs import place, same_both_ways, script, watch
 
@@ -195,4 +198,6 @@ def test_mixed_precision_inside_the_forward_pass_is_not_advised_again(card, mixi
     text = f"import accelerate, torch\nfrom planted import Net, learn\n{mixing}\n"
     text += "for _ in range(20): learn(model, torch.zeros(4, 8, device='cuda')).item()"
     machine = card("a100")
-    assert "mixed precision" not in str(watch(machine, "python", script(machine, text)).finding("gpu-bound"))
+    run = watch(machine, "python", script(machine, text))
+    assert "mixed precision" not in str(run.finding("gpu-bound"))
+    assert subjects([Path(run.metrics["record"])])[0].job.settings["autocast_dtype"] in ("bfloat16", "float16")

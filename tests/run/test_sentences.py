@@ -221,3 +221,27 @@ def test_an_agent_that_acts_on_one_state_and_learns_from_many_gets_no_samples_a_
     """
     run = watch(bare, CPU_PYTHON, script(bare, learning))
     assert (run.metrics["step_ms"] > 5, run.metrics["samples_per_s"]) == (True, None), run
+
+
+@pytest.mark.parametrize(
+    ("capability", "weights", "mixed", "emulated"),
+    [
+        ((7, 5), "float32", "bfloat16", True),
+        ((7, 5), "bfloat16", None, True),
+        ((7, 5), "bfloat16", "float16", False),
+        ((8, 0), "float32", "bfloat16", False),
+    ],
+)
+def test_emulated_bfloat16_is_not_the_cards_own_pace(capability, weights, mixed, emulated):
+    facts = subjects([FORMAT_1])[0].facts
+    job = facts.job
+    job = replace(
+        job,
+        pace=replace(job.pace, busy=0.98),
+        costs=(),
+        cards=(replace(job.cards[0], name="Tesla", capability=capability),),
+        models=(replace(job.models[0], dtype=weights),),
+        settings={"autocast_dtype": mixed},
+    )
+    found = {finding.id for finding in judge(replace(facts, job=job))[0]}
+    assert found & {"emulated-dtype", "gpu-bound"} == {"emulated-dtype" if emulated else "gpu-bound"}

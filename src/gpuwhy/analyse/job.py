@@ -53,7 +53,7 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
         cores=cores_of(process, record.supervisor, steady),
         switches=_switches(process, stacks),
         settings={
-            **{name: settings.get(name) for name in ("threads", "benchmark", "tf32", "compiled")},
+            **{name: settings.get(name) for name in ("threads", "benchmark", "tf32", "compiled", "autocast_dtype")},
             "autocast": _mixes_precision(process) or settings.get("autocast"),
         },
         framework=_framework(process, stacks),

@@ -24,7 +24,7 @@ NOTABLE_IDLE = 0.1
 NOTABLE_IMPORTS = 0.5  # seconds
 HEALTHY_BUSY = 0.75  # below this a job is never called healthy
 _NAMES = ("Accelerate", "CUDA", "GPU", "NVIDIA", "PyTorch", "Python", "Slurm", "Task Manager", "Trainer", "Windows")
-_NOT_BY_IDLING = ("gpu-shared", "gpu-throttled", "memory-spill")
+_NOT_BY_IDLING = ("gpu-shared", "gpu-throttled", "memory-spill", "emulated-dtype")
 
 
 def nothing_seen(record: Record) -> str:

@@ -101,7 +101,7 @@ class Startup:
             self._switches.add(key)
             self._journal.add("switch", name=name, stack=key[1])
 
-    def note_settings(self, autocast_inside: bool) -> None:
+    def note_settings(self, autocast: str | None) -> None:
         """Call from the job's thread during a step, since some of these belong to a thread or a block."""
         self._note_unseen_start()
         self._note_answer()
@@ -111,7 +111,8 @@ class Startup:
             "cpus": system.allowed_cpus(),
             "anomaly": torch.is_anomaly_enabled(),
             "profiler": self._ask("autograd._profiler_enabled"),
-            "autocast": self._settings.get("autocast") or autocast_inside or torch.is_autocast_enabled(),
+            "autocast": bool(autocast),
+            "autocast_dtype": autocast,
             "benchmark": torch.backends.cudnn.benchmark,
             "tf32": _uses_tf32(torch),
             "compiled": compiler_in_use(),

@@ -57,7 +57,6 @@ class Steps(Phases):
         journal.guarded("steps", private.call)(torch, tracing)  # says so if it is lacking
         self._jit_tracing = private.question(torch, tracing)
         self._compiling = private.question(torch, "compiler.is_compiling")
-        self._autocasting = private.question(torch, "is_autocast_enabled")
         self.off = False
         self.on_step: Callable[[float], None] = _nothing  # called when `count` reaches `call_at`, or a stretch is due
         self.on_error: Callable[[BaseException], None] = _nothing
@@ -90,7 +89,7 @@ class Steps(Phases):
         self._loss_model = 0
         self.captured: Captured | None = None  # while torch captures a graph
         self.replayed = self.was_replayed = self._has_replayed = False
-        self.autocast = False  # whether it was seen to be on inside a model
+        self.autocast: str | None = None  # its type, once it was seen to be on
 
     def watch(self, patches: Patches) -> None:
         autograd = self._torch.autograd
@@ -120,7 +119,7 @@ class Steps(Phases):
             if coaster and coaster.counts_model():
                 return False
             if self.phase or get_ident() in self.phases:  # mixed precision may begin only inside the forward
-                self.autocast = self.autocast or bool(self._autocasting())
+                self.note_autocast()
                 return False
             args, fields = (module, *inputs), module.__dict__
             if not (fields.get("_modules") or fields.get("_parameters") or "_c" in fields) or "_is_replica" in fields:
@@ -160,6 +159,12 @@ class Steps(Phases):
             self._give_up(error)
             return False
         return True
+
+    def note_autocast(self) -> None:
+        torch = self._torch
+        if not self.autocast and torch.is_autocast_enabled():
+            newer = getattr(torch, "get_autocast_dtype", None)
+            self.autocast = str(newer("cuda") if newer else torch.get_autocast_gpu_dtype()).replace("torch.", "")
 
     def _compare_input(self, args: tuple[Any, ...]) -> None:
         """An agent acts on one state and then learns from a batch, so that its step has no one number of samples."""

@@ -137,6 +137,7 @@ class Watch:
             self._journal.dormant = False
             self.finalizer = multiprocessing.util.Finalize(None, self._end, exitpriority=-100)
         if steps.count >= self._notes_due or (steps.was_trained and steps.trained_count <= 2):
+            guarded("settings", steps.note_autocast)()
             self._notes_due, steps.peeking = 1 << steps.count.bit_length(), not steps.autocast
             guarded("settings", self._startup.note_settings)(steps.autocast)
             guarded("frameworks", self._notes.read)()

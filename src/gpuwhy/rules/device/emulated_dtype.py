@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from gpuwhy.facts import Facts
+from gpuwhy.knowledge.cards import card_of
+from gpuwhy.report import Finding, Fix
+from gpuwhy.rules import speed
+from gpuwhy.rules.rule import Rule
+
+DOC = """\
+The job keeps the GPU busy in bfloat16, for which GPUs before Ampere, such as the T4, the V100 and the RTX 20 series,
+have no hardware. `torch.cuda.is_bf16_supported()` says True there all the same, so many programs choose it by
+themselves. These GPUs do have tensor cores for float16. The gain is not measured.
+
+float16 has a smaller range. Training needs a `GradScaler`, and a model that overflows in it needs float32."""
+
+BUSY = 0.7
+
+_CHOOSE = "Use float16: set the program's option for the type or precision, or change the line that chooses bfloat16."
+_AUTOCAST = " Training then needs a GradScaler: see that the program uses one."
+_WEIGHTS = " To train, keep the weights in float32, under torch.autocast with a GradScaler."
+_OVERFLOW = " If the results become NaN, use float32."
+
+
+def check(facts: Facts) -> Finding | None:
+    job, torch = facts.job, facts.install.torch
+    if not job or not job.models or not job.cards or (job.busy or 0) < BUSY or (torch and torch.hip):
+        return None
+    card, model, mixed = card_of(job.cards[0]), job.models[0], job.settings.get("autocast_dtype")
+    if not card or card.bf16 or not card.fast_fp16 or (mixed or model.dtype) != "bfloat16":
+        return None
+    training = (_WEIGHTS if model.dtype == "bfloat16" else _AUTOCAST) * job.trains
+    return Finding(
+        RULE.id,
+        "warning",
+        "likely",
+        f"The {job.cards[0].name} has no bfloat16 hardware, so it emulates it.",
+        ("The model runs under autocast to bfloat16." if mixed else "The model's weights are in bfloat16.",),
+        model.called_at,
+        Fix(f"{_CHOOSE}{training}{_OVERFLOW}"),
+    )
+
+
+RULE = Rule("emulated-dtype", "The GPU only emulates bfloat16", DOC, check, speed.OUTRANKS)
