@@ -60,7 +60,7 @@ def _referring(word: str, masked: str, option: str, secrets: Secrets, taken: set
     name = next(name for name in (stem + (f"_{n}" if n > 1 else "") for n in itertools.count(1)) if name not in taken)
     taken.add(name)
     before, _, after = masked.partition(MARK)
-    if MARK in after:  # an address with several is simplest to give whole
+    if MARK in after or re.fullmatch(r"\S*://\S*", before):  # of an address, nobody could tell which part is meant
         before, after = f"{option}=" * word.startswith(f"{option}="), ""
     return _joined(before, name, after, shell)
 

@@ -8,7 +8,7 @@ from support.machines import ROOT
 
 def test_the_page_of_findings_is_current(bare):
     page = bare.gpuwhy("rules", "--format", "markdown").stdout
-    assert (ROOT / "docs/findings.md").read_text() == page, "run: gpuwhy rules --format markdown -o docs/findings.md"
+    assert (ROOT / "docs/findings.md").read_text() == page, "run: gpuwhy rules --format markdown > docs/findings.md"
 
 
 def test_every_rule_is_listed_and_described(bare):

@@ -3,12 +3,16 @@
 import os
 import pty
 import shutil
+import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from gpuwhy.actions import history, journal
+from gpuwhy.actions.install.plan import NoPlanError
+from gpuwhy.actions.install.tools import ask
 from gpuwhy.errors import GpuwhyError
 from support.chain import checked, write_accelerate_config
 from support.machines import GPUWHY
@@ -140,3 +144,12 @@ def test_without_signs_of_a_project_a_patch_belongs_to_its_own_folders(patched, 
     patched("loose")
     monkeypatch.chdir(tmp_path / folder)
     assert (history.latest_here(None, None) is not None) == found
+
+
+def test_an_index_that_cannot_be_reached_is_not_called_a_conflict():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        index = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+        pip = [sys.executable, "-m", "pip", "--isolated", "install", "--dry-run", "--retries", "1", "-i", index]
+        with pytest.raises(NoPlanError, match="cannot reach its index"):
+            ask([*pip, "no-such-package"], environ={**os.environ, "no_proxy": "*", "PIP_CONFIG_FILE": os.devnull})

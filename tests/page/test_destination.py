@@ -80,7 +80,10 @@ def test_a_report_is_replaced_whether_written_or_redirected_and_a_log_with_one_i
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_report_that_someone_added_to_stays(format):
     main(["explain", "broken.log", "--format", format, "-o", "report"])
-    assert not replaces(Path("report").read_bytes() + b"\nAda says that it is the driver.\n")
+    report = Path("report").read_bytes()
+    assert not replaces(report + b"\nIt is the driver.\n")
+    lines = report.splitlines(keepends=True)
+    assert not replaces(b"".join([*lines[:2], b'  "note": "it is the driver",\n', *lines[2:]]))
 
 
 def test_an_empty_file_is_taken_and_keeps_its_link_and_permissions():

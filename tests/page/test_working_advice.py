@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from gpuwhy import shell
+from gpuwhy.probe.secrets import Secrets
 from gpuwhy.render import gate, patches
 from gpuwhy.report import Finding, Fix, Report
 
@@ -51,7 +52,7 @@ def test_a_mirror_that_a_record_has_hidden_is_referred_to(monkeypatch):
 def test_any_other_is_asked_for_and_nothing_runs_without_it():
     words = ["--token", SECRET, "db.password=hunter3", "--data", "s3://ada:hunter4@store/a b"]
     fix = advised([*ECHO, *words])
-    values = {"YOUR_TOKEN": SECRET, "YOUR_DB_PASSWORD": "hunter3", "YOUR_DATA": "ada:hunter4"}
+    values = {"YOUR_TOKEN": SECRET, "YOUR_DB_PASSWORD": "hunter3", "YOUR_DATA": words[-1]}
     assert all(name in fix.text for name in values) and "hunter" not in str(fix)
     assert (received(fix), received(fix, **values)) == (None, words)
 
@@ -86,3 +87,13 @@ def test_a_patch_leaves_out_the_context_that_holds_a_secret(tmp_path, tool, line
 def test_a_patch_of_the_secrets_own_line_says_how_to_apply_it():
     _, _, report = patched(4)
     assert ("hunter" in report.patch, report.notes, gate.passed(report)) == (False, (patches.MASKED,), report)
+
+
+@pytest.mark.parametrize(
+    ("value", "hidden"),
+    [("XKCD16pw", True), ("s3cr3t!pass", True), ("8080:8080", False), ("gpu_a100", False), ("production", False)],
+)
+def test_the_option_p_may_give_a_password(value, hidden):
+    words = ["train", "-p", value]
+    said = Secrets({}, words).in_text(f"denied: Namespace(p='{value}')")
+    assert (value not in advised(words).commands[0], value not in said) == (hidden, hidden)

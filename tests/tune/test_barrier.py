@@ -25,7 +25,7 @@ from gpuwhy.actions.tune.barrier import base, choice, seatbelt
 from gpuwhy.probe import names
 from jobs import writers
 from support import refusing
-from support.machines import GPUWHY
+from support.machines import CPU_PYTHON, GPUWHY
 from support.runs import script
 
 BREADTH = int(os.environ.get("GPUWHY_TEST_BREADTH", "1"))
@@ -190,6 +190,15 @@ def test_a_trial_reads_and_talks_to_itself_but_sends_nothing(bare, work, tune, s
     assert "127.0.0.1 (POST)" in tuned.notes
     assert (bare.home / ".cache/torch/hub/checkpoints/weights").read_text() == "data"
     assert "tokens.bin" not in tuned.notes  # it was neither copied nor changed
+
+
+def test_a_job_that_dies_of_a_refusal_is_told_so_and_not_to_open_the_network(bare, tune, servers):
+    urls, methods, trusting = servers
+    script(bare, f"import torch, urllib.request; urllib.request.urlopen({urls[0]!r}, b'loss')")
+    tuned = tune(bare, CPU_PYTHON, "train.py", env=trusting)
+    [advice] = [one["fix"]["text"] for one in tuned.report["findings"] if one["id"] == "job-crashed"]
+    assert (methods, "gpuwhy refused a request" in advice) == ([], True), tuned
+    assert "GET request looks like a download, and does arrive" in " ".join(tuned.process.stderr.split())
 
 
 def test_the_network_can_be_opened(bare, tune, servers):

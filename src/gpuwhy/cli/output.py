@@ -34,6 +34,7 @@ def refuse_to_overwrite(inputs: Iterable[str], options: argparse.Namespace) -> N
 def check_destination(options: argparse.Namespace) -> None:
     if getattr(options, "output", None) not in (None, "-"):
         destination.check(options.output)
+        _hint_at_format(options)
 
 
 def emit(report: Report, options: argparse.Namespace, stream: TextIO | None = None) -> int:
@@ -62,7 +63,6 @@ def deliver(
         raise GpuwhyError(f"cannot write {path}: {error.strerror}. The report is above.") from error
     if place != path:
         raise GpuwhyError(f"something else has written {path} meanwhile, and it is kept. The report is in {place}.")
-    _hint_at_format(options)
 
 
 def _to_file(write: Callable[[TextIO], None], path: str, format: str, newline: str) -> str:
@@ -73,11 +73,11 @@ def _to_file(write: Callable[[TextIO], None], path: str, format: str, newline: s
             write(file)
         return path
     write(buffer := io.StringIO())
-    text = sealed(buffer.getvalue(), __version__) if format == "text" else buffer.getvalue()
+    text = buffer.getvalue() if format == "json" else sealed(buffer.getvalue(), __version__, hidden=format != "text")
     return destination.store(path, text.replace("\n", newline).encode())
 
 
 def _hint_at_format(options: argparse.Namespace) -> None:
     """A file's name does not choose the format, though it is easy to expect that."""
     if options.format == "text" and options.output.lower().endswith((".html", ".htm")):
-        say(f"{options.output} holds plain text. For a page, add --format html.")
+        say(f"{options.output} will hold plain text. For a page, add --format html.")

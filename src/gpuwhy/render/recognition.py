@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import re
 import zlib
 from contextlib import suppress
 
-_SEAL = re.compile(r"\nMade by gpuwhy [\w.+]{1,40}, checksum ([\da-f]{8})\.\n\Z")
+from gpuwhy.report import Report
+
+_SEAL = re.compile(r"\n(?:<!-- )?Made by gpuwhy [\w.+]{1,40}, checksum ([\da-f]{8})\.(?: -->)?\n\Z")
 # How each format but a report's plain text begins and ends.
 _FRAMES = (
     (
@@ -41,9 +44,10 @@ _OWN_VERDICTS = re.compile(
 )
 
 
-def sealed(text: str, version: str) -> str:
-    """Plain text has no frame of its own. The checksum also tells when someone has added to it."""
-    return f"{text}\nMade by gpuwhy {version}, checksum {_checksum(text)}.\n"
+def sealed(text: str, version: str, hidden: bool) -> str:
+    """The checksum tells when someone has edited it. In a page or a post it is `hidden` in a comment."""
+    seal = f"Made by gpuwhy {version}, checksum {_checksum(text)}."
+    return f"{text}\n<!-- {seal} -->\n" if hidden else f"{text}\n{seal}\n"
 
 
 def is_report(text: str) -> bool:
@@ -51,7 +55,7 @@ def is_report(text: str) -> bool:
     seal = _SEAL.search(text, max(0, len(text) - 100))
     if seal:
         return seal[1] == _checksum(text[: seal.start()])
-    if "\nMade by gpuwhy " in text:
+    if "\nMade by gpuwhy " in text or "\n<!-- Made by gpuwhy " in text:
         return False
     text = text.strip("\n")
     framed = any(re.match(head, text) and re.search(rf"{end}\Z", text[-2000:]) for head, end in _FRAMES)
@@ -63,10 +67,12 @@ def _checksum(text: str) -> str:
 
 
 def _is_json(text: str) -> bool:
+    """JSON has no place for a checksum. A field that no report has is someone's addition."""
+    own = {"schema", *(field.name for field in dataclasses.fields(Report))}
     with suppress(ValueError, RecursionError):
         if re.match(r'\{\s*"schema": \d', text):
             fields = json.loads(text)
-            return {"status", "verdict", "findings", "unknown"} <= fields.keys() or (
+            return {"status", "verdict", "findings", "unknown"} <= fields.keys() <= own or (
                 fields.keys() == {"schema", "rules"} and '"doc": ' in text and '"group": ' in text
             )
     return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,6 +14,10 @@ from gpuwhy.actions.install.plan import NoPlanError
 # A shell knows conda and mamba as functions or batch files, which a program cannot start.
 _VARIABLES = {"conda": "CONDA_EXE", "mamba": "MAMBA_EXE", "micromamba": "MAMBA_EXE", "pixi": "PIXI_EXE"}
 _MOST_LINES = 25
+# As pip, uv, Poetry and conda say it. pip's earlier retries may yet succeed.
+_UNREACHED = re.compile(
+    r"Retrying \(Retry\(total=0|error sending request|All attempts to connect to|HTTP 000 CONNECTION FAILED"
+)
 
 
 def program(name: str) -> str:
@@ -49,5 +54,10 @@ def ask(
         raise NoPlanError(f"{step[0]} cannot be started: {error.strerror}.") from error
     if done.returncode:
         lines = [line.rstrip() for line in f"{done.stdout}\n{done.stderr}".splitlines() if line.strip()]
+        unreached = [line for line in lines if _UNREACHED.search(line)]
+        if unreached:  # pip goes on to speak of conflicts
+            raise NoPlanError(
+                "The installer cannot reach its index. Check the network, or set a proxy:", unreached[-1:]
+            )
         raise NoPlanError("The installer finds no way to do it:", lines[-_MOST_LINES:])
     return done

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from dataclasses import replace
 from typing import Any, Iterator, Sequence
@@ -133,11 +134,17 @@ def _finding(tuning: Tuning, finding: Finding, typed: Sequence[str]) -> Finding:
         fix = _proven_fix(tuning, typed) if finding.id == cured[0] else Fix("The same change cures this too.")
     elif finding.is_problem and _is_decided(tuning) and finding.id in tried:
         fix = Fix("The settings that were tried gave no proven gain here.", (f"gpuwhy rules {finding.id}",))
+    elif finding.id == "job-crashed" and tuning.bench.traces.refused_to_send and _is_of_network(finding):
+        fix = Fix(promise.AFTER_A_REFUSAL)
     elif finding.fix:
         fix = replace(finding.fix, proof=None)
     else:
         return finding
     return replace(finding, fix=fix)
+
+
+def _is_of_network(crash: Finding) -> bool:
+    return bool(re.search(r"(?i)\b403\b|connect|forbidden|proxy|ssl|urlopen", " ".join(crash.evidence)))
 
 
 def _proven_fix(tuning: Tuning, typed: Sequence[str]) -> Fix:

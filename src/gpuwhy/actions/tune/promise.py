@@ -32,7 +32,14 @@ _FILES = {
     ),
 }
 _TRACKERS = "Weights & Biases, MLflow, Comet, Neptune, ClearML, SwanLab and uploads to the Hugging Face Hub are off."
-_GATEWAY = "A trial can download over HTTP and HTTPS, but cannot upload, or connect to any other server."
+_GATEWAY = (
+    "A trial can download over HTTP and HTTPS, but cannot upload, or connect to any other server. A ping or a message "
+    "that is sent as a GET request looks like a download, and does arrive."
+)
+AFTER_A_REFUSAL = (
+    "gpuwhy refused a request that would have sent something, and the job did not get over that. Switch this logging "
+    "or upload off while you tune. With --network, every trial would really send it."
+)
 _OPEN = f"{_TRACKERS} Whatever else the job sends is NOT held back"
 _DENIALS = re.compile(
     r"(?i)permission|denied|not permitted|read-?only|another process|sharing violation|cross-device|resource busy"

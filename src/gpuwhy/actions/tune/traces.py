@@ -20,8 +20,8 @@ _SENTENCES = {
     "left": "The trials made {}, which could not be removed.",
     "cached": "What the trials added to these caches stays: {}.",
     "copied": "The job opens {} for update, so each trial read a copy, whose speed may differ.",
-    "unsent": "The trials were kept from sending to {}. If the job needs that to get its data, add --network.",
-    "streamed": "Steps read from {} through gpuwhy's gateway, which may slow them. --network leaves it out.",
+    "unsent": "The trials were kept from sending to {}. If the job gets its data so, --network lets all of it through.",
+    "streamed": "Steps made GET requests to {}, which did arrive. gpuwhy's gateway may have slowed them.",
 }
 
 
@@ -62,6 +62,10 @@ class Traces:
         others = (path for path in paths if not terms.is_cache(path) and path not in terms.shared)
         states = {path: _state(path) for path in others if not is_within(path, self._scratch)}
         return {path: state for path, state in states.items() if state and state[0] not in ours}, whole
+
+    @property
+    def refused_to_send(self) -> bool:
+        return bool(self._seen["unsent"])
 
     def of_the_real_files(self) -> Iterator[str]:
         if self._changed:

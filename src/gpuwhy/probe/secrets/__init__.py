@@ -11,7 +11,7 @@ import sys
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from . import source
-from .commands import options_of
+from .commands import is_secret, options_of
 from .shapes import Span
 from .words import MARK as MARK
 from .words import YES, hides, is_plain, secrecy
@@ -89,7 +89,9 @@ def could_be(shown: str, line: str) -> bool:
 
 def _is_secret(name: str, value: str) -> bool:
     level = secrecy(name[-100:])
-    return hides(level, value) and (level == YES or not os.path.exists(value))
+    return (is_secret(name, value) if name == "-p" else hides(level, value)) and (
+        level == YES or not os.path.exists(value)
+    )
 
 
 def _distinct(values: Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from typing import Iterator, Sequence
 
 from .lexicon import DESCRIBING
-from .words import MARK, hides, parts_of, secrecy_in_shell
+from .words import MARK, hides, is_password, is_plain, parts_of, secrecy_in_shell
 
 LEFT_OUT = "..."
 
@@ -30,11 +30,20 @@ def options_of(command: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield option, word
 
 
+def is_secret(name: str, value: str) -> bool:
+    """`-p` also gives ports, paths and partitions, which are numbers or are made of words."""
+    if name == "-p":
+        return bool(re.fullmatch(r"(?=.*[A-Za-z])[^\s:_/\\,.-]{8,}", value)) and (
+            not is_plain(value) or is_password(value)
+        )
+    return hides(secrecy_in_shell(name), value)
+
+
 def without_named(command: Sequence[str]) -> list[str]:
     """Without the values that an option's name gives away."""
     words = list(command[:1])
     for word, (name, value) in zip(command[1:], options_of(command)):
-        words.append(word[: len(word) - len(value)] + MARK if hides(secrecy_in_shell(name), value) else word)
+        words.append(word[: len(word) - len(value)] + MARK if is_secret(name, value) else word)
     return words
 
 
@@ -44,7 +53,7 @@ def only_harmless(command: Sequence[str]) -> list[str]:
     for word, (name, value) in zip(command[1:], options_of(command)):
         head = word[: len(word) - len(value)]
         harmless = _describes(name, value) or _HARMLESS.fullmatch(value) or (not head and _OPTION.fullmatch(value))
-        value = value if harmless and not hides(secrecy_in_shell(name), value) else LEFT_OUT
+        value = value if harmless and not is_secret(name, value) else LEFT_OUT
         if head or value != LEFT_OUT or words[-1] != LEFT_OUT:
             words.append(head + value)
     return words
