@@ -20,6 +20,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A shell starts a background command with Ctrl-C ignored, which every job of the tests would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):  # so does nohup with this one
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_ignore_collect(collection_path, config):

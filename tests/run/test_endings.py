@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import shutil
 import signal
 import subprocess
@@ -92,6 +93,7 @@ def test_each_signal_arrives_once(bare):
         (os.killpg, signal.SIGTERM),
     ):
         send(process.pid, number)
+        assert select.select([process.stdout], [], [], 30)[0] or process.kill()
         assert process.stdout.readline() == f"{number.name}\n"
         time.sleep(0.5)  # in which a second one would come
     assert (process.stdout.read(), process.wait(timeout=60)) == ("", 5)

@@ -10,12 +10,14 @@ import gc
 import sys
 from itertools import accumulate, chain, islice, repeat, takewhile
 from types import FrameType
-from typing import Any, Iterable
+from typing import Iterable, TypeVar
+
+Item = TypeVar("Item")
 
 
 def all_frames() -> dict[int, FrameType]:
-    frames: dict[int, FrameType] = _uncollected(islice(iter(sys._current_frames, None), 1))[0]
-    return frames
+    """They lead back to this call, so a variable that held them here would be a cycle, and keep the job's tensors."""
+    return _uncollected(islice(iter(sys._current_frames, None), 1))[0]
 
 
 def frame_of(thread: int | None) -> FrameType | None:
@@ -27,7 +29,7 @@ def outwards(frame: FrameType | None) -> list[FrameType]:
     return _uncollected(takewhile(bool, accumulate(repeat("f_back"), getattr, initial=frame))) if frame else []
 
 
-def _uncollected(items: Iterable[Any]) -> list[Any]:
+def _uncollected(items: Iterable[Item]) -> list[Item]:
     """No byte code runs inside `list`, so no other thread does, and none can see or change the collector's state."""
     if sys.version_info >= (3, 12):
         return list(items)
