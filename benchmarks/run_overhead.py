@@ -79,7 +79,7 @@ def steps(machine, rounds):
         watchers["train-doctor"] = [*TRAIN_DOCTOR, *PLAIN]
     if shutil.which("traceml"):
         watchers["traceml-ai"] = ["traceml", "run", traced(machine)]
-    compare(machine, PLAIN, watchers, 10_000, rounds)
+    compare(machine, PLAIN, watchers, 30_000, rounds)
 
 
 def traced(machine):
@@ -100,7 +100,7 @@ def loops(machine, rounds):
         watchers = {f"{name}, bare again": command, name: [*GPUWHY_RUN, *command]}
         if shutil.which("train-doctor"):
             watchers[f"{name}, train-doctor"] = [*TRAIN_DOCTOR, *command]
-        compare(machine, command, watchers, 1200, rounds, {"PLANTED_BLOCK": "50"})
+        compare(machine, command, watchers, 4000, rounds, {"PLANTED_BLOCK": "50"})
 
 
 def frameworks(machine, rounds):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import threading
 from types import FrameType
-from typing import Iterator
 
 from .frames import all_frames, outwards
 from .stacks import is_installed
@@ -20,12 +19,14 @@ _NOTEBOOKS = ("IPython", "ipykernel")  # their kernel is itself built on tornado
 _PARKING = ("threading", "queue", "selectors", "concurrent.futures.thread", "asyncio.windows_events", "asyncio.runners")
 
 
-def _with_packages(innermost: FrameType | None) -> Iterator[tuple[FrameType, str]]:
+def _with_packages(innermost: FrameType | None) -> list[tuple[FrameType, str]]:
+    found = []
     for frame in outwards(innermost):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package in _NOTEBOOKS:
-            return
-        yield frame, "socketserver" if frame.f_code.co_name == "accept" and package == "socket" else package
+            break
+        found.append((frame, "socketserver" if frame.f_code.co_name == "accept" and package == "socket" else package))
+    return found
 
 
 def packages_running() -> set[str]:
@@ -34,7 +35,8 @@ def packages_running() -> set[str]:
 
 
 def in_server(frame: FrameType | None) -> bool:
-    return any(package in SERVERS for _, package in _with_packages(frame))
+    """No generator is left half-way here: closing it would swallow what the job's signal handler raised meanwhile."""
+    return not {package for _, package in _with_packages(frame)}.isdisjoint(SERVERS)
 
 
 def is_serving() -> bool:
