@@ -70,7 +70,7 @@ def compare(machine, bare_command, watchers, steps, rounds, variables=None):
     for position, name in enumerate(watchers, 1):
         ratios = sorted(accounts[position]["step"] / accounts[0]["step"] for accounts in results)
         spread = f"rounds {ratios[0]:.3f} to {ratios[-1]:.3f}; bare step {bare * 1e6:,.0f} us"
-        print(f"{name:24}{statistics.median(ratios):.3f}  ({spread})", flush=True)
+        print(f"{name:26}{statistics.median(ratios):.3f}  ({spread})", flush=True)
 
 
 def steps(machine, rounds):
