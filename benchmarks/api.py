@@ -1,4 +1,4 @@
-"""What the Python API costs: `import gpuwhy`, and each call in a process that has torch and a model on its card.
+"""What the Python API costs: `import gpuwhy`, and each call in a process that has torch and a model on its GPU.
 
 Run it with the Python of the tests' CUDA environment: `python benchmarks/api.py [--rounds N] [--real-gpu]`.
 It exits with 1 when the import misses its target.
@@ -40,7 +40,7 @@ print(json.dumps(seconds))
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=7, help="after one that only fills the caches")
-    parser.add_argument("--real-gpu", action="store_true", help="time the calls on this machine's own first card")
+    parser.add_argument("--real-gpu", action="store_true", help="time the calls on this machine's own first GPU")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         machine = (Machine if options.real_gpu else SimulatedMachine)(folder)

@@ -42,7 +42,7 @@ def job():
 
 
 def main():
-    from gpuwhy.actions.tune.barrier import base, choice
+    from gpuwhy.tune.barrier import base, choice
 
     with tempfile.TemporaryDirectory() as project, tempfile.TemporaryDirectory() as scratch:
         Path(project, "data").mkdir()

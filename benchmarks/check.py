@@ -64,7 +64,7 @@ def verdicts(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--real-gpu", action="store_true", help="use this machine's own card, not a simulated T4")
+    parser.add_argument("--real-gpu", action="store_true", help="use this machine's own GPU, not a simulated T4")
     options = parser.parse_args()
     if shutil.which(PEER[0]):
         COMMANDS[PEER[0]] = PEER

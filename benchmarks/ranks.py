@@ -1,7 +1,7 @@
 """How long `gpuwhy show` takes to merge many ranks, and whether that grows linearly.
 
 Run it with the Python of the tests' CUDA environment: `python benchmarks/ranks.py [--seconds N] [--record DIR]`.
-It records two ranks on simulated cards, one with a slow loader, and multiplies their files. It exits with 1 when a
+It records two ranks on simulated GPUs, one with a slow loader, and multiplies their files. It exits with 1 when a
 target is missed.
 """
 

@@ -1,4 +1,4 @@
-"""Runs ordinary jobs under gpuwhy, compares the busy share with the simulator's, follows the advice, and times both.
+"""Runs ordinary jobs under gpuwhy, compares utilization with the simulator's, follows the advice, and times both.
 
     python benchmarks/real_jobs.py [--reports] [NAME...]
 

@@ -1,10 +1,10 @@
-"""How often `gpuwhy run` names the planted cause and its line, and how close its busy share and gain come.
+"""How often `gpuwhy run` names the planted cause and its line, and how close its GPU utilization and gain come.
 
     python benchmarks/run_accuracy.py [--real-gpu] [--quick] [NAME...]
 
-Each job runs four times: bare, repaired, and under gpuwhy with NVML and without. The true busy share is the simulator's
+Each job runs four times: bare, repaired, and under gpuwhy with NVML and without. The truth is the simulator's
 kernel time for a step of the bare job, over the step time that the job itself clocks under gpuwhy. The true gain is
-that step time over the repaired job's. A real card has no ground truth for the busy share.
+that step time over the repaired job's. A real GPU has no ground truth for the GPU utilization.
 """
 
 import argparse
@@ -81,7 +81,7 @@ def main():
     parser.add_argument("names", nargs="*", help="jobs, or files of jobs")
     options = parser.parse_args()
     jobs = [job for job in planted_jobs(*FILES) if not options.names or {job.name, job.file.stem} & set(options.names)]
-    print("On a real card." if options.real_gpu else "Simulated GPU.")
+    print("On a real GPU." if options.real_gpu else "Simulated GPU.")
     print(f"{'job':30}{'right':7}{'busy':6}{'error: NVML, none':20}{'gain':7}{'error':7}found")
     results = []
     for job in jobs:

@@ -136,7 +136,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("parts", nargs="*")
     options = parser.parse_args()
-    print("On a real card." if options.real_gpu else "Simulated GPU.")
+    print("On a real GPU." if options.real_gpu else "Simulated GPU.")
     with tempfile.TemporaryDirectory() as folder:
         machine = (Machine if options.real_gpu else SimulatedMachine)(folder)
         machine.env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code

@@ -74,7 +74,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("job", choices=AMOUNTS)
     parser.add_argument("amount", type=int, nargs="?", help="steps, or seconds")
-    parser.add_argument("--real-gpu", action="store_true", help="use this machine's own first card")
+    parser.add_argument("--real-gpu", action="store_true", help="use this machine's own first GPU")
     options = parser.parse_args()
     job = (sys.executable, JOBS / "lasting.py", options.job, options.amount or AMOUNTS[options.job])
     with tempfile.TemporaryDirectory() as folder:

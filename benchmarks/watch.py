@@ -1,7 +1,7 @@
 """What the live view costs: its CPU time against nvitop's at the same refresh rate, and its memory over time.
 
 Run it with the Python of the tests' CUDA environment: `python benchmarks/watch.py --nvitop PATH [--seconds N]`.
-Both views run side by side, on the same simulated cards and jobs. It exits with 1 when a target is missed.
+Both views run side by side, on the same simulated GPUs and jobs. It exits with 1 when a target is missed.
 """
 
 import argparse

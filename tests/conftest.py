@@ -14,7 +14,7 @@ QUICK_FIXTURES = {"tmp_path", "tmp_path_factory", "request", "monkeypatch", "cap
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="only the tests that need no torch")
-    parser.addoption("--real-gpu", action="store_true", help="run the scenarios on this machine's own NVIDIA card")
+    parser.addoption("--real-gpu", action="store_true", help="run the scenarios on this machine's own NVIDIA GPU")
 
 
 def pytest_configure(config):
@@ -60,20 +60,20 @@ def bare(tmp_path):
 
 @pytest.fixture
 def simulate(tmp_path):
-    """Makes a machine with exactly these cards and faults: `simulate("2xt4", "--driver", "535")`."""
+    """Makes a machine with exactly these GPUs and faults: `simulate("2xt4", "--driver", "535")`."""
     numbers = itertools.count()
     return lambda gpus="t4", *options: SimulatedMachine(tmp_path / f"machine{next(numbers)}", gpus, *options)
 
 
 @pytest.fixture
 def card(request, tmp_path, simulate):
-    """Makes a machine with these cards, or under --real-gpu with as many of this machine's own."""
+    """Makes a machine with these GPUs, or under --real-gpu with as many of this machine's own."""
 
     def real(gpus="t4", *options):
         count = int(gpus[0]) if gpus[1] == "x" and gpus[0].isdigit() else 1
         machine = Machine(tmp_path)
         if machine.run("nvidia-smi", "-L").stdout.count("GPU ") < count:
-            pytest.skip(f"needs {count} cards")
+            pytest.skip(f"needs {count} GPUs")
         machine.env["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(count)))
         return machine
 
@@ -82,5 +82,5 @@ def card(request, tmp_path, simulate):
 
 @pytest.fixture
 def gpu(card):
-    """A machine with one working card."""
+    """A machine with one working GPU."""
     return card("t4")

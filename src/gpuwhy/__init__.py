@@ -20,15 +20,15 @@ __all__ = ["GpuwhyError", "check", "explain", "free_memory", "memory", "observe"
 def check(python: str | None = None, quick: bool = False) -> Report:
     """Can PyTorch use a GPU here? This running Python is examined, unless another is named."""
     from gpuwhy.api.shown import Shown
-    from gpuwhy.diagnose import machine, session
+    from gpuwhy.reports.check import report, session
 
-    return Shown.of(machine.check(python, quick) if python else session.check(quick))
+    return Shown.of(report.check(python, quick) if python else session.check(quick))
 
 
 def explain(text: str) -> Report:
     """What does this pasted error, log or tool output mean?"""
     from gpuwhy.api.shown import Shown
-    from gpuwhy.diagnose.text import explain
+    from gpuwhy.reports.explain.report import explain
 
     return Shown.of(explain(text))
 
@@ -59,7 +59,7 @@ def free_memory(*, show: bool = True) -> Report:
 
 
 def use_gpu(spec: object) -> None:
-    """Show this process only these cards, as cuda:0 and on. Call it before CUDA starts; `import torch` may come first.
+    """Show this process only these GPUs, as cuda:0 and on. Call it before CUDA starts; `import torch` may come first.
 
     `spec` is nvidia-smi's index, a list, a UUID, part of a name, "free" or "free:N".
     """
@@ -69,7 +69,7 @@ def use_gpu(spec: object) -> None:
 
 
 def pin_trainer(training_args: Any, spec: object) -> None:
-    """Make a Transformers Trainer with these arguments train on one card. It works after CUDA has started."""
+    """Make a Transformers Trainer with these arguments train on one GPU. It works after CUDA has started."""
     from gpuwhy.api import choice
 
     choice.pin_trainer(training_args, spec)

@@ -14,7 +14,7 @@ Confidence = Literal["measured", "likely"]
 Status = Literal["healthy", "problem", "unknown"]
 
 BUSY = "busy"
-NEIGHBOURS = "neighbours"  # the job's kernels wait behind another process's
+OTHER_PROCESSES = "neighbours"  # the job's kernels wait behind another process's
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Link:
-    """One link of the chain from the card to PyTorch."""
+    """One link of the chain from the GPU to PyTorch."""
 
     name: str
     state: Literal["fine", "broken", "unknown"]

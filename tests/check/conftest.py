@@ -19,11 +19,11 @@ def server(index_folder):
 
 @pytest.fixture
 def pascal(simulate, server):
-    """A machine whose card needs the cu126 build."""
+    """A machine whose GPU needs the cu126 build."""
     return indexes.connect(simulate("gtx1080"), server.url)
 
 
 @pytest.fixture
 def blackwell(simulate, server):
-    """A machine whose card needs torch 2.7 or later."""
+    """A machine whose GPU needs torch 2.7 or later."""
     return indexes.connect(simulate("rtx5090"), server.url)

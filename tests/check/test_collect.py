@@ -6,7 +6,7 @@ from gpuwhy.actions.config_edit import with_value
 from gpuwhy.collect import accelerate, hardware, system
 from gpuwhy.collect.installer import find_installer, read_conda
 from gpuwhy.facts.machine import Gpu, Slurm
-from gpuwhy.knowledge.cards import capability_of
+from gpuwhy.knowledge.gpus import capability_of
 
 CONFIG = "# café\ndistributed_type: 'NO'\ngpu_ids: '[all]'  # typed\nuse_cpu: false\n"
 PCI_NAMES = "1002  AMD\n\t1b80  Not this one\n10de  NVIDIA\n# a remark\n\t1b80  GP104 [GeForce GTX 1080]\n"

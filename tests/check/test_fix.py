@@ -85,7 +85,7 @@ def test_it_declines_where_no_install_would_help(bare, tmp_path, place):
         shutil.copy("/bin/true", env.prefix / "bin/srun")
         bare.env["PATH"] = f"{env.python.parent}:{bare.env['PATH']}"
     report = checked(bare, "fix", "--yes", "--python", env.python)
-    assert "cannot mend this" in report["dialogue"]
+    assert "cannot fix this" in report["dialogue"]
     fix = report["findings"][0]["fix"]
     if place == "colab":
         assert (report["faults"], "Change runtime type" in fix["text"]) == (["no-cuda-gpu"], True)

@@ -37,8 +37,8 @@ def test_a_healthy_machine_is_called_healthy(simulate, options, variables, devic
     assert "broken" not in [link["state"] for link in report["links"].values()]
 
 
-# Only running work shows that a card is full.
-@pytest.mark.parametrize("name", [*(name for name in BROKEN if name != "a full card"), *HEALTHY])
+# Only running work shows that a GPU is full.
+@pytest.mark.parametrize("name", [*(name for name in BROKEN if name != "a full GPU"), *HEALTHY])
 def test_quick_reaches_the_same_verdict(simulate, name):
     options, variables, faults = BROKEN[name][:3] if name in BROKEN else (*HEALTHY[name][:2], [])
     report = checked(simulate(*options.split()), "--quick", env=variables)

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
+from gpuwhy.advice.install.choice import choose
+from gpuwhy.advice.install.prescription import prescribe, reinstall
 from gpuwhy.facts.install import Conda, Limit
 from gpuwhy.facts.machine import Driver, Gpu
 from gpuwhy.knowledge import numbers, table
-from gpuwhy.rules.setup.choice import choose
-from gpuwhy.rules.setup.prescription import prescribe, reinstall
 from support.chain import DRIVER_535, GTX_1080, RTX_3060, RTX_5090, facts
 
 INDEX = "https://download.pytorch.org/whl"

@@ -36,7 +36,7 @@ SOUND = {
     "mps in a run": facts("run", Torch("2.14.1", cuda_built=False, kernels=(Kernel("mps"),)), **APPLE),
     "rocm": facts(torch=Torch("2.14.1+rocm7.2", hip="7.2", kernels=(Kernel("cuda:0", "R", (11, 0)),)), **RADEON),
     "xpu": facts(torch=Torch("2.14.1+xpu", cuda_built=False, kernels=(Kernel("xpu:0"),)), **ARC),
-    "a run that uses the newer of two cards": facts("run", WORKING, gpus=(RTX_3060, GTX_1080)),
+    "a run that uses the newer of two GPUs": facts("run", WORKING, gpus=(RTX_3060, GTX_1080)),
     "a run that does not import its torchvision": facts("run", WORKING, packages={"torchvision": "0.15.2"}),
     "a mask with a space": facts(variables={MASK: "0, 1"}, **TWO),
     "a mask that ends on purpose": facts(variables={MASK: "0,-1"}),
@@ -49,14 +49,14 @@ SOUND = {
     "text: only that no GPU is seen": pasted(said("no-devices", by="torch")),
     "text: only that a kernel is missing": pasted(said("no-kernel-image")),
     "text: a job script and no failure": pasted(slurm=Slurm(gpus_granted=0)),
-    "text: a mask that may name a card": pasted(said("no-devices"), variables={MASK: "3"}),
+    "text: a mask that may name a GPU": pasted(said("no-devices"), variables={MASK: "3"}),
     "text: a mask not yet expanded": pasted(variables={MASK: "$GPU"}),
     "text: no nvidia-smi, and CUDA works": pasted(said("no-driver", by="shell"), torch=Torch(cuda_available=True)),
 }
 
-# Each is: the facts, the faults in order, and a piece of the first one's cure.
+# Each is: the facts, the faults in order, and a piece of the first one's fix.
 FAULTY = {
-    "a card and no driver": (facts(driver=NO_DRIVER, distribution="ubuntu"), ["driver-missing"], "ubuntu-drivers"),
+    "a GPU and no driver": (facts(driver=NO_DRIVER, distribution="ubuntu"), ["driver-missing"], "ubuntu-drivers"),
     "pascal and no driver": (
         facts(torch="2.14.1+cu126", gpus=(Gpu("GeForce GTX 1080"),), driver=NO_DRIVER, system="windows"),
         ["driver-missing"],
@@ -75,7 +75,7 @@ FAULTY = {
         ["container-without-gpu"],
         "compute,utility",
     ),
-    "container on a host without a card": (facts(container=True, gpus=(), driver=NO_DRIVER), ["no-cuda-gpu"], "CPU"),
+    "container on a host without a GPU": (facts(container=True, gpus=(), driver=NO_DRIVER), ["no-cuda-gpu"], "CPU"),
     "kaggle": (facts(torch="2.14.1+cpu", hosted="kaggle", gpus=(), driver=NO_DRIVER), ["no-cuda-gpu"], "Accelerator"),
     "salloc's shell": (facts(gpus=(), driver=NO_DRIVER, slurm=Slurm("8", 0, False)), ["scheduler-no-gpu"], "Put srun"),
     "a granted node without a driver": (
@@ -106,7 +106,7 @@ FAULTY = {
         ["torch-missing"],
         "gpuwhy fix --python python",
     ),
-    "an AMD card of unknown model": (
+    "an AMD GPU of unknown model": (
         facts(gpus=(Gpu(vendor="amd"),), driver=NO_DRIVER),
         ["no-cuda-gpu"],
         "Only if the GPU is one of those: Install PyTorch 2.14.1+rocm7.2",
@@ -134,7 +134,7 @@ FAULTY = {
         ["visible-devices-invalid"],
         "Remove the line that overwrites it",
     ),
-    "a script names a card that is not there": (
+    "a script names a GPU that is not there": (
         facts("run", SEES_NONE, {MASK: Setting("1", "script", LINE)}),
         ["visible-devices-invalid"],
         f'os.environ["{MASK}"] = "0"',
@@ -161,9 +161,9 @@ FAULTY = {
     ),
     "use_cpu": (facts(launch=launched(use_cpu=config("True"))), ["launcher-forces-cpu"], "use_cpu: false"),
     "ACCELERATE_USE_CPU": (facts(variables={"ACCELERATE_USE_CPU": "1"}), ["launcher-forces-cpu"], "unset"),
-    "text: a new card's name": (pasted(said("no-kernel-image"), gpus=(Gpu("RTX 5090"),)), ["gpu-too-new"], "+cu130"),
-    "text: an old card's name": (pasted(said("no-kernel-image"), gpus=(Gpu("GTX 1060"),)), ["gpu-too-old"], "+cu126"),
-    "text: no driver, and no word of a card": (pasted(said("no-driver", by="torch")), ["driver-missing"], "If this"),
+    "text: a new GPU's name": (pasted(said("no-kernel-image"), gpus=(Gpu("RTX 5090"),)), ["gpu-too-new"], "+cu130"),
+    "text: an old GPU's name": (pasted(said("no-kernel-image"), gpus=(Gpu("GTX 1060"),)), ["gpu-too-old"], "+cu126"),
+    "text: no driver, and no word of a GPU": (pasted(said("no-driver", by="torch")), ["driver-missing"], "If this"),
 }
 
 
@@ -192,7 +192,7 @@ def test_a_late_mask_names_both_lines():
 
 
 def test_a_cause_that_text_only_suggests_is_called_likely():
-    for name in ("text: a new card's name", "text: no driver, and no word of a card"):
+    for name in ("text: a new GPU's name", "text: no driver, and no word of a GPU"):
         case, (expected,), _ = FAULTY[name]
         assert findings(case)[expected].confidence == "likely"
 

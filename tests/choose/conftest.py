@@ -5,7 +5,7 @@ UNLIKE = "gtx1650,a100,t4"  # CUDA's own order is 1, 2, 0
 
 @pytest.fixture
 def cards(simulate):
-    """Makes a machine whose claims on cards are its own: simulated cards have the same UUIDs everywhere."""
+    """Makes a machine whose claims on GPUs are its own: simulated GPUs have the same UUIDs everywhere."""
 
     def make(gpus=UNLIKE, *options):
         machine = simulate(gpus, *options)

@@ -52,7 +52,7 @@ def test_use_gpu_works_after_importing_torch_and_until_cuda_starts(cards):
     assert "Tesla T4" in said["unknown"] and said["untouched"]
     assert "Restart the kernel" in said["late"] and "use_gpu(1)" in said["late"] and "cuda:" not in said["late"]
     assert [count > 0 for count in kernels_on(machine)] == [True, False, False]
-    assert "Tesla T4) as cuda:1.\n" in said["next job"], "only the card in use stays claimed"
+    assert "Tesla T4) as cuda:1.\n" in said["next job"], "only the GPU in use stays claimed"
 
 
 SPAWNING = """
@@ -111,7 +111,7 @@ def test_a_pinned_trainer_keeps_to_one_card_and_its_own_batch(cards):
     assert (said["before"], said["wrapped"], said["seen"]) == (12, "Model", [["cuda:2", "cuda:2", 4]] * 7)
     assert [count > 0 for count in kernels_on(machine)] == [True, False, False]
     assert "gpuwhy.pin_trainer(training_args, 0)" in said["late"] and "Lightning" not in said["late"]
-    assert ("one card" in said["two"], "given dict" in said["other"], "make it again" in said["warned"]) == (True,) * 3
+    assert ("one GPU" in said["two"], "given dict" in said["other"], "make it again" in said["warned"]) == (True,) * 3
 
 
 RECIPES = """

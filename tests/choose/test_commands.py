@@ -1,4 +1,4 @@
-"""`gpuwhy gpus` and `gpuwhy run --gpu`, on a machine with unlike cards."""
+"""`gpuwhy gpus` and `gpuwhy run --gpu`, on a machine with unlike GPUs."""
 
 import ast
 import contextlib
@@ -81,7 +81,7 @@ def test_the_choice_beats_the_scripts_own_but_lets_it_be_narrowed(cards):
 
 @pytest.mark.parametrize(
     ("spec", "env", "problem"),
-    [("3", {}, "matches no card"), ("nvidia", {}, "matches 2 cards"), ("1", SLURM, "Slurm granted")],
+    [("3", {}, "matches no GPU"), ("nvidia", {}, "matches 2 GPUs"), ("1", SLURM, "Slurm granted")],
 )
 def test_a_bad_spec_lists_the_choices_and_starts_nothing(cards, spec, env, problem):
     done = cards().gpuwhy("run", "--gpu", spec, "--", "echo", "started", env=env)

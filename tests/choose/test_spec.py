@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from gpuwhy.actions import claims
 from gpuwhy.actions.choose import choose
 from gpuwhy.collect.grant import grant_of
-from gpuwhy.diagnose import gpus
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.facts.inventory import Inventory, Slot, Tenant
 from gpuwhy.facts.launch import Launch
 from gpuwhy.facts.machine import Driver, Gpu, Machine, Slurm
 from gpuwhy.render import plain
+from gpuwhy.reports.check import gpu_list
 
 GIB = 1 << 30
 NAMES = ("NVIDIA A10", "NVIDIA A100-SXM4-40GB", "NVIDIA GeForce RTX 4090", "NVIDIA GeForce RTX 4090")
@@ -71,12 +71,12 @@ def test_a_spec_names_its_cards(spec, indices):
 @pytest.mark.parametrize(
     ("spec", "problem"),
     [
-        *((spec, "matches no card") for spec in ("4", "10", "-1", "", "0,", "0 1", "1.0", "h100", True, None, ".*")),
-        ("rtx4090", "matches 2 cards"),
-        ("4090", "matches 2 cards"),
+        *((spec, "matches no GPU") for spec in ("4", "10", "-1", "", "0,", "0 1", "1.0", "h100", True, None, ".*")),
+        ("rtx4090", "matches 2 GPUs"),
+        ("4090", "matches 2 GPUs"),
         ("1,a100", "twice"),
         ("free:0", "whole number"),
-        ("free:5", "only 4 cards are free"),
+        ("free:5", "only 4 GPUs are free"),
     ],
 )
 def test_any_other_spec_lists_the_choices(spec, problem):
@@ -101,7 +101,7 @@ def test_any_other_spec_lists_the_choices(spec, problem):
 )
 def test_free_passes_over_a_card(fields):
     assert chosen("free:3", changed(3, **fields)) == [0, 1, 2]
-    with pytest.raises(GpuwhyError, match="only 3 cards are free"):
+    with pytest.raises(GpuwhyError, match="only 3 GPUs are free"):
         chosen("free:4", changed(3, **fields))
 
 
@@ -134,7 +134,7 @@ def test_no_spec_reaches_outside_the_grant():
         try:
             assert set(chosen(spec, slots, "Slurm")) in ({0}, {2}, {0, 2})
         except GpuwhyError as error:
-            assert "The cards here" in str(error)
+            assert "The GPUs here" in str(error)
 
     holds()
 
@@ -167,7 +167,7 @@ def test_windows_lists_the_adapter_that_cuda_cannot_use():
     machine = Machine("windows", gpus=(card, built_in), driver=Driver("fine", cuda_error=0), gpu_count=1)
     slot = Slot(card, GIB, None, (Tenant(8, None, "chrome.exe"),), 0)
 
-    report = gpus.describe(Inventory(machine, (slot,)), Launch())
+    report = gpu_list.describe(Inventory(machine, (slot,)), Launch())
 
     _, nvidia, intel = (row.split() for row in plain.table(report))
     assert nvidia[-4:] == ["?", "chrome.exe", "(pid", "8)"]

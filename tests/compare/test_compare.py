@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from gpuwhy.analyse import subjects
-from gpuwhy.compare.differences import changes
-from gpuwhy.compare.report import compare
 from gpuwhy.record import nodes
+from gpuwhy.reports.compare.differences import changes
+from gpuwhy.reports.compare.report import compare
 from support.machines import SimulatedMachine
 from support.ranks import rewrite
 from support.runs import FORMAT_1, script, watch
@@ -39,7 +39,7 @@ def rows(report):
 
 @pytest.fixture(scope="module")
 def week(tmp_path_factory):
-    """A machine on which one script ran three times: well, without its workers, and on a hot card."""
+    """A machine on which one script ran three times: well, without its workers, and on a hot GPU."""
     machine = SimulatedMachine(tmp_path_factory.mktemp("week"), "t4")
     hot = SimulatedMachine(machine.folder / "hot", "t4:speed=0.3:throttle=sw_thermal_slowdown")
     records = {}

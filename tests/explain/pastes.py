@@ -3,10 +3,10 @@
 import io
 
 from gpuwhy import render
-from gpuwhy.diagnose.text import explain
 from gpuwhy.parse.clean import clean
 from gpuwhy.parse.facts import facts_of
 from gpuwhy.parse.paste import Paste
+from gpuwhy.reports.explain.report import explain
 
 NO_GPUS = "RuntimeError: No CUDA GPUs are available\n"
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device\n"

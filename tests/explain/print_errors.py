@@ -1,4 +1,4 @@
-"""Makes the real torch fail in each way on a card of 2 GiB, and prints the tracebacks as JSON."""
+"""Makes the real torch fail in each way on a GPU of 2 GiB, and prints the tracebacks as JSON."""
 
 import io
 import json

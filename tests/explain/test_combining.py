@@ -3,7 +3,7 @@
 import pytest
 
 from explain.pastes import NO_DRIVER, NO_GPUS, NO_KERNEL, NOT_COMPILED, causes, collect_env, finding, out_of_memory
-from gpuwhy.diagnose.text import explain
+from gpuwhy.reports.explain.report import explain
 
 UNAVAILABLE = "torch.cuda.is_available() is False.\n"
 AVAILABLE = "torch.cuda.is_available() is True.\n"
@@ -127,7 +127,7 @@ def test_no_cause_is_invented(text):
 def test_a_build_that_serves_the_card_points_at_an_extension(versions):
     report = explain(NO_KERNEL + versions)
     assert (report.status, report.findings) == ("unknown", ())
-    assert "an extension" in report.verdict and "has code for the card" in report.verdict
+    assert "an extension" in report.verdict and "has code for the GPU" in report.verdict
 
 
 def test_a_repeated_long_line_is_not_taken_for_a_wrapped_one():

@@ -8,9 +8,9 @@ import textwrap
 import pytest
 
 from explain.pastes import CASES, MIXED, TRACEBACK, causes, mmengine_log, problems
-from gpuwhy.diagnose.text import explain, explain_blocks
 from gpuwhy.parse import sift
 from gpuwhy.parse.source import BLOCK, blocks_of_stream
+from gpuwhy.reports.explain.report import explain, explain_blocks
 
 
 def each_line(change):

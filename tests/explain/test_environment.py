@@ -3,8 +3,8 @@
 import pytest
 
 from explain.pastes import NO_DRIVER, NO_GPUS, NO_KERNEL, NOT_COMPILED, TABLE, causes, collect_env, facts, finding
-from gpuwhy.diagnose.text import explain
-from gpuwhy.knowledge.cards import capability_of
+from gpuwhy.knowledge.gpus import capability_of
+from gpuwhy.reports.explain.report import explain
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_other_numbers_are_no_cards(text):
         (collect_env("2.7.1+cpu", "None", False, card=None, driver="No CUDA"), ["no-cuda-gpu"]),
         (NOT_COMPILED + "on my MacBook Air", ["no-cuda-gpu"]),
         (NOT_COMPILED + "It works on my Mac, but not on the server.", ["cpu-only-build"]),
-        (NO_DRIVER + "The card is a Radeon RX 6700 XT.", ["no-cuda-gpu"]),
+        (NO_DRIVER + "The GPU is a Radeon RX 6700 XT.", ["no-cuda-gpu"]),
         (NO_DRIVER + "The laptop has Intel UHD Graphics and an RTX 3050.", ["driver-missing"]),
         (NO_DRIVER + "00:02.0 VGA compatible controller: Intel Corporation Device 46a6", ["no-cuda-gpu"]),
         (NO_GPUS + "Kernel driver in use: nouveau", ["driver-missing"]),

@@ -6,9 +6,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from explain.pastes import CASES, MIXED, NOT_COMPILED, problems, rendered
-from gpuwhy.diagnose.text import explain
 from gpuwhy.location import Location
 from gpuwhy.report import Edit, Finding, Fix, LineShare, Link, Report
+from gpuwhy.reports.explain.report import explain
 
 FINDING = Finding(
     "input-bound",

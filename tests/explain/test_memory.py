@@ -48,7 +48,7 @@ PyTorch limit (set by user-supplied memory fraction)
         (("1.00 GiB", "24.00 GiB", "300.00 MiB", "23.00 GiB", "100.00 MiB"), "oom-workload-too-large"),
         # A cache larger than the request is usual, and no sign of fragmentation while it is small.
         (("20.00 MiB", "24.00 GiB", "5.00 MiB", "23.00 GiB", "400.00 MiB"), "oom-workload-too-large"),
-        # A quarter of a small card is only the context and the desktop.
+        # A quarter of a small GPU is only the context and the desktop.
         (("50.00 MiB", "4.00 GiB", "10.00 MiB", "2.90 GiB", "40.00 MiB"), "oom-workload-too-large"),
         # Others hold much, but the request would not have fitted without them either.
         (("15.00 GiB", "24.00 GiB", "4.00 GiB", "14.00 GiB", "0 bytes"), "oom-workload-too-large"),

@@ -41,12 +41,12 @@ WORDINGS = {
         "Failed to initialize NVML: Unknown Error",
     ],
     "gpu-too-new": [
-        NO_KERNEL + "My card is an RTX 5090.",
+        NO_KERNEL + "My GPU is an RTX 5090.",
         "RTX 3090 with CUDA capability sm_86 is not compatible with the current PyTorch installation.\n"
         "The current PyTorch install supports CUDA capabilities sm_37 sm_50 sm_75 compute_37.",
     ],
     "gpu-too-old": [
-        NO_KERNEL + "My card is a GTX 1060.",
+        NO_KERNEL + "My GPU is a GTX 1060.",
         NO_KERNEL + "_CudaDeviceProperties(name='Quadro 9', major=3, minor=0, total_memory=1991MB)",
         "Found GPU0 Tesla K20c which is of cuda capability 3.5.\n"
         "PyTorch no longer supports this GPU because it is too old.",

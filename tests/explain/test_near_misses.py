@@ -3,7 +3,7 @@
 import pytest
 
 from explain.pastes import MIXED, NO_GPUS, causes, finding, out_of_memory
-from gpuwhy.diagnose.text import explain
+from gpuwhy.reports.explain.report import explain
 
 OPTIONS = "Namespace(batch_size=8, num_workers=4)\n"
 

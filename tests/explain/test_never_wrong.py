@@ -14,8 +14,8 @@ from explain.pastes import (
     out_of_memory,
     rendered,
 )
-from gpuwhy.diagnose.text import explain
 from gpuwhy.parse import sift
+from gpuwhy.reports.explain.report import explain
 
 LOG = mmengine_log(0.8, 0.01)
 SOUND = {"log": LOG, "report": collect_env(), "table": TABLE}
@@ -114,7 +114,7 @@ def test_a_routine_phrase_does_not_excuse_the_rest_of_a_flattened_text():
 def test_a_failure_in_the_middle_of_a_long_log_is_kept(line, monkeypatch):
     monkeypatch.setattr(sift, "WHOLE", 20_000)
     monkeypatch.setattr(sift, "ENDS", 10_000)
-    monkeypatch.setattr(sift, "MAX_STRETCHES", 2)
+    monkeypatch.setattr(sift, "MAX_INTERVALS", 2)
     text, whole = sift.excerpt(iter([LOG * 30, LOG * 30, f"{LOG * 15}{line}\n{LOG * 15}", LOG * 30]))
     assert not whole and line in text
 

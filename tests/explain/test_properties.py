@@ -11,10 +11,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from explain.pastes import CASES, MIXED, NO_GPUS, NOT_COMPILED, rendered
-from gpuwhy.diagnose.text import explain, explain_blocks
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.parse.messages import MESSAGES
 from gpuwhy.parse.source import blocks_of_stream
+from gpuwhy.reports.explain.report import explain, explain_blocks
 
 seeded = settings(
     derandomize=True, deadline=None, max_examples=300, database=None, suppress_health_check=list(HealthCheck)
@@ -27,7 +27,7 @@ NUMBERS = st.sampled_from(["0", "00", "-1", "0.0", "99999999999999999999", "1e9"
 
 @st.composite
 def altered(draw):
-    """A real kind of text, with some of its numbers replaced and a stretch cut out."""
+    """A real kind of text, with some of its numbers replaced and an interval cut out."""
     parts = re.split(r"(\d+(?:\.\d+)?)", draw(st.sampled_from(TEXTS)))
     for at in draw(st.lists(st.integers(0, len(parts) // 2), max_size=8)):
         parts[2 * at - 1] = draw(NUMBERS)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from explain.pastes import causes, facts, finding
-from gpuwhy.diagnose.text import explain
+from gpuwhy.reports.explain.report import explain
 from support.machines import CPU_PYTHON, SimulatedMachine
 
 pytestmark = pytest.mark.simulated

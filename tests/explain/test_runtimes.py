@@ -5,9 +5,9 @@ import json
 import pytest
 
 from explain.pastes import MIXED, NO_GPUS, NO_KERNEL, NOT_COMPILED, causes, collect_env, finding
-from gpuwhy.diagnose.text import explain
 from gpuwhy.knowledge import table
 from gpuwhy.knowledge.runtimes import PYTORCH, runtimes
+from gpuwhy.reports.explain.report import explain
 
 OTHERS = [runtime for runtime in runtimes().values() if runtime.name != PYTORCH]
 MISSING = "libcublasLt.so.11: cannot open shared object file: No such file or directory\n"
@@ -63,7 +63,7 @@ def test_nothing_is_reinstalled_while_the_asker_is_not_known():
 
 
 def test_a_library_that_gets_no_memory():
-    assert "card's is full" in explain("[ONNXRuntimeError] CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED").verdict
+    assert "GPU's is full" in explain("[ONNXRuntimeError] CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED").verdict
 
 
 def test_a_package_that_is_not_in_the_table_is_known_by_its_frame():
@@ -96,7 +96,7 @@ def test_memory_advice_fits_the_program_that_holds_the_runtime():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (TF_IMPORT + NO_KERNEL + "My card is an RTX 5090.", "gpu-too-new"),
+        (TF_IMPORT + NO_KERNEL + "My GPU is an RTX 5090.", "gpu-too-new"),
         (TF_IMPORT + MIXED, "device-mismatch"),
         ("import onnxruntime\n" + NOT_COMPILED, "cpu-only-build"),
         (collect_env("2.7.1+cpu", "None", False) + "[pip3] onnxruntime-gpu==1.20.0\n", "cpu-only-build"),

@@ -3,7 +3,7 @@
 import pytest
 
 from explain.pastes import BURSTS, TABLE, causes, csv_log, facts, finding, mmengine_log, query, rendered
-from gpuwhy.diagnose.text import explain
+from gpuwhy.reports.explain.report import explain
 
 CSV = csv_log(BURSTS)
 DMON = "# gpu   pwr gtemp mtemp    sm   mem   enc   dec  mclk  pclk\n"
@@ -57,7 +57,7 @@ def test_samples_are_plotted():
         (csv_log([0] * 12), "unknown"),
         (CSV.replace("9000 MiB", "200 MiB"), "unknown"),  # the desktop
         (dmon([(0, 70, 99, 1900), (1, 30, 0, 210)] * 8), "healthy"),
-        ("utilization.gpu [%]\n" + "99 %\n0 %\n" * 8, "healthy"),  # two cards in turn
+        ("utilization.gpu [%]\n" + "99 %\n0 %\n" * 8, "healthy"),  # two GPUs in turn
         (TABLE.replace("97%", "0%"), "unknown"),
     ],
 )

@@ -15,7 +15,7 @@ import torch._dynamo
 
 import gpuwhy
 import gpuwhy.probe.session
-import gpuwhy.supervise.aftermath
+import gpuwhy.runner.finalize
 from gpuwhy.probe import private
 
 PROBE = os.path.dirname(private.__file__)

@@ -110,7 +110,7 @@ def test_all_text_is_legible_in_each_scheme(visit, scheme, lightness):
 
 @pytest.mark.parametrize("theme", ["background:#fff;color:#222", "background:#111;color:#ddd"])
 def test_in_a_notebook_it_takes_the_theme_and_changes_nothing_else(visit, theme):
-    around = f'<!doctype html><meta charset="utf-8"><body style="{theme}"><table class="card grid"><td><code>x</table>'
+    around = f'<!doctype html><meta charset="utf-8"><body style="{theme}"><table class="GPU grid"><td><code>x</table>'
     page = visit(around + fragment(PAGE))
     assert not faint_texts(page)
     assert page.evaluate(LOOK_OF_NOTEBOOK) == visit(around).evaluate(LOOK_OF_NOTEBOOK)

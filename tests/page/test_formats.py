@@ -11,9 +11,9 @@ from jsonschema import Draft202012Validator
 
 from explain.pastes import CASES, MIXED, rendered
 from gpuwhy import render
-from gpuwhy.diagnose.text import explain
 from gpuwhy.location import Location
 from gpuwhy.report import Finding, Fix, LineShare, Report, Table
+from gpuwhy.reports.explain.report import explain
 from page.reports import full, words
 from support.runs import FORMAT_1
 from support.schema import SCHEMA, faults, validated

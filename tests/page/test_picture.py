@@ -9,9 +9,9 @@ import pytest
 
 from explain.pastes import rendered
 from gpuwhy.analyse.listing import source_of
-from gpuwhy.diagnose.job import report_on
 from gpuwhy.location import Location
 from gpuwhy.record import store
+from gpuwhy.reports.run.report import report_on
 from page.reports import full, words
 from support.runs import FORMAT_1, line_of, script
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gpuwhy.analyse.lag import lag_of
+from gpuwhy.analyse.ranks.lag import lag_of
 from gpuwhy.facts.ranks import Rank
 from gpuwhy.rules.rank_words import named
 

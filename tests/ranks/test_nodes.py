@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuwhy import render
-from gpuwhy.compare.report import compare
-from gpuwhy.diagnose.job import report_on
 from gpuwhy.record import nodes
+from gpuwhy.reports.compare.report import compare
+from gpuwhy.reports.run.report import report_on
 from support.machines import GPUWHY, SimulatedMachine
 from support.ranks import DDP, free_port, multiply, rank_files, repeated, shift_clock
 from support.runs import FORMAT_1, line_of, place, show

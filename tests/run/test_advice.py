@@ -1,15 +1,15 @@
-"""The same finding needs another cure, going by what else the job does."""
+"""The same finding needs another fix, going by what else the job does."""
 
 from dataclasses import replace
 
 import pytest
 
+from gpuwhy.advice.memory.remedies import remedy_for
 from gpuwhy.analyse import subjects
 from gpuwhy.facts.job import Call, Cost
-from gpuwhy.facts.memory import Contents, Shortage
+from gpuwhy.facts.memory import Contents, OomSnapshot
 from gpuwhy.location import Location
 from gpuwhy.rules import judge
-from gpuwhy.rules.memory.cures import cure_for
 from support.runs import FORMAT_1
 
 HERE, GIB = Location("train.py", 9), 1 << 30
@@ -43,7 +43,7 @@ def test_lightning_refuses_a_fused_optimizer_that_clips(facts, framework, warned
 @pytest.mark.parametrize(("optimizer", "offered"), [("AdamW", True), ("AdamW8bit", False)])
 def test_8_bit_adam_is_not_offered_to_a_job_that_has_it(facts, optimizer, offered):
     contents = Contents(8 * GIB, 2 * GIB, 2 * GIB, 2 * GIB, 0, 0, 0, 0, 0, (optimizer,))
-    cure = cure_for(facts.job, Shortage(contents, GIB, 7 * GIB, steps=1, phase="", survived=False))
+    cure = remedy_for(facts.job, OomSnapshot(contents, GIB, 7 * GIB, steps=1, phase="", survived=False))
     assert ("8-bit Adam" in cure.advice) == offered
     assert f"{4 if offered else 1}.00 GiB of optimizer state" in cure.evidence
 
@@ -59,8 +59,8 @@ def test_8_bit_adam_is_not_offered_to_a_job_that_has_it(facts, optimizer, offere
 def test_launching_is_blamed_on_a_forward_line_only_if_that_has_a_place_and_a_share(facts, other, seconds, blamed):
     backward = Cost("launching", HERE, 0.03, 0.03, inside="torch.autograd.backward", phase="backward")
     costs = (backward, Cost("launching", other, seconds, seconds, phase="forward"))
-    pace = replace(facts.job.pace, step=0.045, busy=0.02, queued=0.0)
-    job = replace(facts.job, costs=costs, calls=(), pace=pace)
+    pace = replace(facts.job.timing, step=0.045, busy=0.02, queued=0.0)
+    job = replace(facts.job, costs=costs, calls=(), timing=pace)
 
     found = next(found for found in judge(replace(facts, job=job))[0] if found.id == "launch-bound")
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from gpuwhy.analyse import subjects
-from gpuwhy.diagnose.job import report_on
 from gpuwhy.facts.job import Cost, Loader
 from gpuwhy.facts.memory import Input
 from gpuwhy.location import Location
 from gpuwhy.render import text
+from gpuwhy.reports.run.report import report_on
 from gpuwhy.rules.host import launch_bound
 from support.runs import FORMAT_1, script, watch
 
@@ -90,9 +90,9 @@ def test_no_size_that_failed_is_advised(small):
 
 def advice_on_launching(**changes):
     facts = subjects([FORMAT_1])[0].facts
-    pace = replace(facts.job.pace, step=0.03, busy=0.02, queued=0.0, samples=107)
+    pace = replace(facts.job.timing, step=0.03, busy=0.02, queued=0.0, samples=107)
     costs = (Cost("launching", Location("train.py", 8), 0.03, 0.03, inside="torch.nn.Linear"),)
-    job = replace(facts.job, pace=pace, costs=costs, calls=(), trains=True, **changes)
+    job = replace(facts.job, timing=pace, costs=costs, calls=(), trains=True, **changes)
     return launch_bound.check(replace(facts, job=job)).fix.text
 
 

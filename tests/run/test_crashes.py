@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from gpuwhy.diagnose.job import report_on
+from gpuwhy.reports.run.report import report_on
 from support.machines import CPU_PYTHON
 from support.runs import FORMAT_1, line_of, place, script, show, watch
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gpuwhy.supervise.family import is_alive
+from gpuwhy.runner.process_tree import is_alive
 from support.machines import CPU_PYTHON, GPUWHY
 from support.runs import line_of, place, same_both_ways, script, show, watch
 

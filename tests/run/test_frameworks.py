@@ -1,4 +1,4 @@
-"""Real frameworks: the finding, and that its printed advice cures the job."""
+"""Real frameworks: the finding, and that its printed advice fixes the job."""
 
 import pytest
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from gpuwhy.facts import Facts
-from gpuwhy.facts.job import Cores, Cost, Job, Loader, Model, Note, Pace
+from gpuwhy.facts.job import Cores, Cost, Job, Loader, Model, Note, StepTiming
 from gpuwhy.facts.machine import Machine
 from gpuwhy.location import Location
 from gpuwhy.rules import RULES
@@ -21,7 +21,7 @@ LOADER = Loader(LINE, Location("train.py", 30), None, "Photos", 0, batches=1, wa
 STARVED = Job(
     100,
     trains=True,
-    pace=Pace(90, 0.1, busy=0.1),
+    timing=StepTiming(90, 0.1, busy=0.1),
     models=(Model(1, "Net", ("cuda:0",)),),
     costs=(Cost("loading", Location("data.py", 7), 0.09, 0.09, 0.09),),
     loaders=(LOADER,),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gpuwhy.analyse import subjects
-from gpuwhy.diagnose.job import report_of
+from gpuwhy.reports.run.report import report_of
 from support.runs import FORMAT_1, line_of, place, script, watch
 
 READY = """

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuwhy.diagnose.job import report_on
 from gpuwhy.probe.names import FORMAT
 from gpuwhy.record import store
+from gpuwhy.reports.run.report import report_on
 from support.machines import CPU_PYTHON
 from support.runs import FORMAT_1, RECORDS, place, script, show, watch
 

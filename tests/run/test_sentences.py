@@ -130,10 +130,10 @@ def test_a_stall_that_only_a_busy_host_causes_is_put_down_to_the_host(queued, re
     facts, here = subjects([FORMAT_1])[0].facts, Location("train.py", 9)
     idle = 0.01 if reads == 1 else 0.03
     costs = (Cost("launching", Location("train.py", 80), 0.01, 0.01), Cost("waiting", here, 0.03, idle - 0.01))
-    pace = replace(facts.job.pace, steps=100, step=0.04, busy=1 - idle / 0.04, queued=queued)
+    pace = replace(facts.job.timing, steps=100, step=0.04, busy=1 - idle / 0.04, queued=queued)
     cores = Cores(2, 2, idle=0.0 if queued else 1.0, own=0.7)
     calls = (Call("item", "download", here, reads),)
-    job = replace(facts.job, pace=pace, costs=costs, calls=calls, cores=cores, loaders=())
+    job = replace(facts.job, timing=pace, costs=costs, calls=calls, cores=cores, loaders=())
     assert {one.id for one in judge(replace(facts, job=job))[0] if one.is_problem} == found
 
 
@@ -237,9 +237,9 @@ def test_emulated_bfloat16_is_not_the_cards_own_pace(capability, weights, mixed,
     job = facts.job
     job = replace(
         job,
-        pace=replace(job.pace, busy=0.98),
+        timing=replace(job.timing, busy=0.98),
         costs=(),
-        cards=(replace(job.cards[0], name="Tesla", capability=capability),),
+        gpus=(replace(job.gpus[0], name="Tesla", capability=capability),),
         models=(replace(job.models[0], dtype=weights),),
         settings={"autocast_dtype": mixed},
     )

@@ -86,7 +86,7 @@ def test_the_companion_of_a_script_that_watches_itself_is_killed(machine, seed):
     train = script(machine, "import gpuwhy.auto, portable\nportable.train('cpu')\nraise SystemExit(7)")
     process = machine.start("python", train, env={"PYTHONPATH": str(JOB[1].parent)}, **PIPES)
     wait_for_moment(machine, process, seed)
-    kill(machine, lambda other: "gpuwhy.supervise.companion" in other.cmdline())
+    kill(machine, lambda other: "gpuwhy.runner.sidecar" in other.cmdline())
     _, said = process.communicate(timeout=120)
     assert (process.returncode, said.count("30 steps"), "Traceback" in said) == (7, 1, False)
 

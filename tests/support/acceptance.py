@@ -10,7 +10,7 @@ import numpy
 
 from gpuwhy.analyse import subjects
 from gpuwhy.analyse.steady import steady_part
-from gpuwhy.diagnose.job import report_of
+from gpuwhy.reports.run.report import report_of
 from support.truth import kernel_seconds
 
 UTILIZATION = 0.03

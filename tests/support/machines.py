@@ -46,7 +46,7 @@ class Machine:
 
 
 class SimulatedMachine(Machine):
-    """The same with simulated cards. The options are those of `simgpu create`."""
+    """The same with simulated GPUs. The options are those of `simgpu create`."""
 
     def __init__(self, folder, gpus="t4", *options):
         super().__init__(folder)

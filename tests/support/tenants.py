@@ -1,4 +1,4 @@
-"""Small processes that use a card without the cost of importing torch."""
+"""Small processes that use a GPU without the cost of importing torch."""
 
 import contextlib
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 import psutil
 
-# Prints the name of each card that CUDA shows it, in CUDA's order.
+# Prints the name of each GPU that CUDA shows it, in CUDA's order.
 NAMES = """
 import ctypes
 cuda, count, name = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.create_string_buffer(99)
@@ -43,12 +43,12 @@ def running(machine, *command, **options):
 
 
 def working(machine, work=0.05, rest=0.0, index=0, mebibytes=600, name="tenant.py"):
-    """A script that keeps nvidia-smi's card `index` of a simulated machine busy for `work` seconds at a time."""
+    """A script that keeps nvidia-smi's GPU `index` of a simulated machine busy for `work` seconds at a time."""
     (machine.folder / name).write_text(TENANT)
     env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(index)}
     return running(machine, sys.executable, name, mebibytes, work, rest, env=env)
 
 
 def holding(machine, index, mebibytes):
-    """A process with this much on that card, which does no work."""
+    """A process with this much on that GPU, which does no work."""
     return working(machine, 0, index=index, mebibytes=mebibytes)

@@ -1,17 +1,17 @@
-"""The start of a tuning, without its proof: the diagnosis, and one launch with the first cure. Prints both as JSON."""
+"""The start of a tuning, without its proof: the diagnosis, and one launch with the first fix. Prints both as JSON."""
 
 import json
 import sys
 
-from gpuwhy.actions.tune import sources
-from gpuwhy.actions.tune.barrier.client import enclosure_for
-from gpuwhy.actions.tune.bench import Bench
-from gpuwhy.actions.tune.progress import Progress
-from gpuwhy.actions.tune.search import UNCHANGED, Tuning
+from gpuwhy.tune import sources
+from gpuwhy.tune.barrier.client import enclosure_for
+from gpuwhy.tune.progress import Progress
+from gpuwhy.tune.search import UNCHANGED, Tuning
+from gpuwhy.tune.trials import Trials
 
 allowed, command = sys.argv[1].split(","), ["python", *sys.argv[2:]]
 with enclosure_for(command, network=True) as place:
-    bench = Bench(command, 200, place, Progress(sys.stderr))
+    bench = Trials(command, 200, place, Progress(sys.stderr))
     diagnosis = bench.launch(UNCHANGED, "diagnosis")
     assert diagnosis.timing, diagnosis.report
     cures = Tuning(bench, allowed).cures_for(diagnosis)

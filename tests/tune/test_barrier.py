@@ -21,8 +21,8 @@ import psutil
 import pytest
 import trustme
 
-from gpuwhy.actions.tune.barrier import base, choice, seatbelt
 from gpuwhy.probe import names
+from gpuwhy.tune.barrier import base, choice, seatbelt
 from jobs import writers
 from support import refusing
 from support.machines import CPU_PYTHON, GPUWHY
@@ -258,7 +258,7 @@ def test_however_tune_dies_no_process_and_no_file_is_left(bare, work, barrier):
 
 BEQUEATHS = """
     import functools, os, pathlib, signal
-    from gpuwhy.actions.tune.barrier.client import enclosure_for
+    from gpuwhy.tune.barrier.client import enclosure_for
     with enclosure_for([], network=True) as place:
         with place.on_death(functools.partial(pathlib.Path("proven").write_text, "")):
             pass

@@ -8,10 +8,10 @@ import textwrap
 import libcst as cst
 import pytest
 
-from gpuwhy.actions.tune import sources, syntax
-from gpuwhy.actions.tune.change import Change
-from gpuwhy.actions.tune.origin import Site, route
 from gpuwhy.location import Location
+from gpuwhy.tune import sources, syntax
+from gpuwhy.tune.change import Change
+from gpuwhy.tune.origin import Site, route
 
 COMMAND = ["python", "train.py"]
 

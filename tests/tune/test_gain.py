@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuwhy.actions.tune.timing import Sample, gain_between, timing_of
+from gpuwhy.tune.timing import Sample, gain_between, timing_of
 
 ROUNDS = 2000
 

@@ -59,10 +59,10 @@ for epoch in range(900):
 
 PROOF = """
 import sys
-from gpuwhy.actions.tune.barrier.client import enclosure_for
-from gpuwhy.actions.tune.bench import Bench
-from gpuwhy.actions.tune.progress import Progress
-from gpuwhy.actions.tune.search import UNCHANGED
+from gpuwhy.tune.barrier.client import enclosure_for
+from gpuwhy.tune.trials import Bench
+from gpuwhy.tune.progress import Progress
+from gpuwhy.tune.search import UNCHANGED
 with enclosure_for(sys.argv[1:], network=True) as place:
     bench = Bench(sys.argv[1:], 300, place, Progress(sys.stderr))
     print(*(bench.launch(UNCHANGED, stage).step for stage in ("diagnosis", "proof")))
@@ -104,7 +104,7 @@ train_one_epoch(*model_and_optimizer(), loader)
 
 def test_trials_that_fail_are_rows(gpu, tune):
     tunable(gpu.folder)
-    script(gpu, HEAD + FAILING.replace("> 2", "and os.environ['GPUWHY_RECORD'].endswith('1')"))  # the first cure's
+    script(gpu, HEAD + FAILING.replace("> 2", "and os.environ['GPUWHY_RECORD'].endswith('1')"))  # the first fix's
     tuned = tune(gpu, "--apply", "train.py")
     assert [trial["outcome"] for trial in tuned.trials] == ["measured", "out-of-memory", "crashed"], tuned
     assert tuned.trials[2]["detail"] == "ValueError: no workers, please"

@@ -15,7 +15,7 @@ DESCRIBE = "import json, torch; print(json.dumps([str(torch.__version__), torch.
 
 
 class Lane:
-    """Its machines have a simulated card if the simulator can serve its torch, and otherwise none."""
+    """Its machines have a simulated GPU if the simulator can serve its torch, and otherwise none."""
 
     def __init__(self):
         self.torch, cuda = json.loads(subprocess.check_output([PYTHON, "-c", DESCRIBE]))

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from gpuwhy.collect import spy
-from gpuwhy.diagnose.watch_words import why_no_stacks
 from gpuwhy.facts.machine import Machine
 from gpuwhy.facts.watched import Program, Watched
+from gpuwhy.reports.watch.wording import why_no_stacks
 from support.machines import GPUWHY
 from support.runs import line_of, place, script
 from support.tenants import TENANT, running, working

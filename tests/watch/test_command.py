@@ -35,7 +35,7 @@ def test_a_forum_post_and_a_page_leave_the_command_line_out(simulate):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [(("t4", "--fault", "mismatch"), "driver-library-mismatch"), (("none",), "no-cuda-gpu")],
-    ids=["mismatch", "no card"],
+    ids=["mismatch", "no GPU"],
 )
 def test_a_machine_with_nothing_to_watch_says_why_at_once(simulate, look, options, cause):
     seen = look(simulate(*options), seconds=600, code=1)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuwhy.analyse.families import command_of, name_of
+from gpuwhy.analyse.live.families import command_of, name_of
 from gpuwhy.facts.watched import Program
 
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from gpuwhy.analyse.neighbours import neighbours_of
+from gpuwhy.analyse.other_processes import other_processes_of
 from gpuwhy.collect import load, nvml
 
 
@@ -18,7 +18,7 @@ def missing(*arguments):
 
 @pytest.fixture
 def card(monkeypatch):
-    """Reads one card, on which only the functions that are given answer."""
+    """Reads one GPU, on which only the functions that are given answer."""
 
     def read(**functions):
         for name in ("DeviceGetComputeRunningProcesses", "DeviceGetComputeRunningProcesses_v2", *functions):
@@ -72,7 +72,7 @@ def neighbours(before, during):
     process = SimpleNamespace(last=lambda name: {"time": 3}, all=lambda name: [])
     supervisor = SimpleNamespace(last=lambda name: {}, all=lambda name: [{"pids": [7]}])
     record = SimpleNamespace(supervisor=supervisor, processes=[])
-    return neighbours_of(record, process, readings, SimpleNamespace(windows=[(4, 9)]), pending=0.99)
+    return other_processes_of(record, process, readings, SimpleNamespace(windows=[(4, 9)]), pending=0.99)
 
 
 def test_shares_that_fall_short_of_the_cards_own_figure_divide_it():

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from gpuwhy.analyse.families import Families, name_of
-from gpuwhy.analyse.survey import Survey
+from gpuwhy.analyse.live.families import Families, name_of
+from gpuwhy.analyse.live.survey import Survey
 from gpuwhy.collect.programs import Usage
 from gpuwhy.collect.window import Moment
-from gpuwhy.diagnose.watch_jobs import judged
 from gpuwhy.facts.job import Cost
 from gpuwhy.facts.machine import Gpu, Machine
 from gpuwhy.facts.watched import Profile, Program
+from gpuwhy.reports.watch.jobs import judged
 from gpuwhy.rules.device.course import is_starved
 
 GIB = 1 << 30
@@ -26,7 +26,7 @@ def program(pid, command, parent=None, **more):
 
 
 def judge(programs, *cards, usage=lambda second: Usage(second, 0, GIB, True), withheld=(), **machine):
-    """A card is its busy share or a list of them, the share of each pid that NVML lists, and any other readings."""
+    """A GPU is its GPU utilization or a list of them, the share of each pid that NVML lists, and any other readings."""
     gpus = tuple(Gpu("T4", index=index, memory_bytes=15 * GIB) for index in range(len(cards)))
     machine = Machine(**{"system": "linux", "gpus": gpus, **machine})
     moments = [

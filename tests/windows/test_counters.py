@@ -1,9 +1,9 @@
-"""From the instances that Windows names to each process's use of each card."""
+"""From the instances that Windows names to each process's use of each GPU."""
 
 import pytest
 
 from gpuwhy.collect import counters, hardware, load
-from gpuwhy.collect.counters import CardUse, ProcessUse
+from gpuwhy.collect.counters import GpuUse, ProcessUse
 from gpuwhy.facts.machine import Gpu
 
 GIB = 1 << 30
@@ -41,7 +41,7 @@ def test_instances_are_sorted_by_adapter_and_process():
     [(4 * GIB, (0, 3.7 * GIB), 2), (4 * GIB, (4 * GIB, 3.7 * GIB), None), (GIB // 8, (GIB // 8, 0), None)],
 )
 def test_an_adapter_is_guessed_only_where_its_memory_singles_it_out(used, adapters, expected):
-    uses = {luid: CardUse(size) for luid, size in enumerate(adapters, 1)}
+    uses = {luid: GpuUse(size) for luid, size in enumerate(adapters, 1)}
     assert counters.adapter_by_memory(Gpu(memory_used_bytes=used), uses) == expected
 
 
@@ -51,9 +51,9 @@ def test_off_windows_there_is_nothing():
 
 @pytest.mark.parametrize(("counted", "shares"), [(0.9, {7: 0.9, 8: 0.06}), (0.02, {})])
 def test_shares_are_believed_only_if_they_account_for_the_cards_load(counted, shares):
-    """Otherwise a busy job would seem idle, beside a desktop that seems to take its card."""
+    """Otherwise a busy job would seem idle, beside a desktop that seems to take its GPU."""
     uses = {7: ProcessUse(GIB, 0, {"3D": counted}), 8: ProcessUse(5, 0, {"3D": 0.06}), 9: ProcessUse(5, 0)}
-    card = CardUse(GIB, uses)
+    card = GpuUse(GIB, uses)
     reading = load.with_counters(
         {"processes": {7: None}, "shares": {}}, card, load.Belief().judge([(0, 1, 0.95)], card)
     )
@@ -61,7 +61,7 @@ def test_shares_are_believed_only_if_they_account_for_the_cards_load(counted, sh
 
 
 def test_counters_that_missed_a_jobs_work_are_not_believed_in_its_gaps():
-    belief, desktop = load.Belief(), CardUse(GIB, {8: ProcessUse(5, 0, {"3D": 0.06})})
+    belief, desktop = load.Belief(), GpuUse(GIB, {8: ProcessUse(5, 0, {"3D": 0.06})})
     assert not any(belief.judge([(0, 1, busy)], desktop) for busy in [0.95, 0.06, 0.06] * 5)
     assert [belief.judge([(0, 1, 0.06)], desktop) for _ in range(40)][-1]
 
@@ -90,6 +90,6 @@ def test_task_manager_counts_display_adapters_by_their_place(other, numbers):
 def test_the_desktops_own_load_does_not_vouch_for_counters_that_miss_the_job():
     def believed(engines):
         uses = {7: ProcessUse(4 * GIB, 0, engines), 8: ProcessUse(5, 0, {"3D": 0.12})}
-        return load.Belief().judge([(0, 1, 0.22)], CardUse(5 * GIB, uses))
+        return load.Belief().judge([(0, 1, 0.22)], GpuUse(5 * GIB, uses))
 
     assert believed({"Cuda": 0.03}) and not believed({})

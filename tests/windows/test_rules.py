@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpuwhy.facts.job import Job, Model, Neighbours, Pace, Trend
+from gpuwhy.facts.job import Job, Model, OtherProcesses, StepTiming, Trend
 from gpuwhy.facts.logs import GpuTrace, Logs, Reading
 from gpuwhy.facts.machine import Driver, Gpu
 from gpuwhy.facts.memory import Leak, Memory
@@ -19,12 +19,12 @@ SPILLING = WindowsUse(8 * GIB, 10 * GIB, 9.5 * GIB, 7.8 * GIB, 7.5 * GIB, 2.7 * 
 FITTING = replace(SPILLING, reserved=7.3 * GIB, peak=7 * GIB, shared=GIB // 10)
 UNCOUNTED = {"dedicated": None, "shared": None, "engines": {}}
 JUMPED = replace(FITTING, reserved=7.6 * GIB, jump=Jump(0.1, 0.9, 1.2), **UNCOUNTED)
-BUSY = Pace(100, 0.5, busy=0.98)
+BUSY = StepTiming(100, 0.5, busy=0.98)
 
 
 def run(use, pace=BUSY, job=(), card=CARD, **machine):
     known = facts("run", build("2.14.1+cu130", cuda_available=True), **{"system": "windows", **machine})
-    job = Job(100, True, pace=pace, models=(Model(1, "Net", ("cuda:0",)),), cards=(card,), **dict(job))
+    job = Job(100, True, timing=pace, models=(Model(1, "Net", ("cuda:0",)),), gpus=(card,), **dict(job))
     return replace(known, machine=replace(known.machine, gpus=(card, INTEGRATED)), job=job, windows=use)
 
 
@@ -70,7 +70,7 @@ def test_near_misses_are_silent(use):
 def test_a_jump_alone_gives_way_to_any_other_explanation():
     hot = Logs((GpuTrace("GPU 0", (Reading(1.0, slowdowns=frozenset({"thermal"})),)),))
     assert "memory-spill" not in findings(replace(run(JUMPED), logs=hot))
-    assert spill(JUMPED, replace(BUSY, neighbours=Neighbours(0.7, 5))) is None
+    assert spill(JUMPED, replace(BUSY, other_processes=OtherProcesses(0.7, 5))) is None
     assert spill(JUMPED, replace(BUSY, busy=0.2)) is None
     assert spill(JUMPED, driver=Driver("fine", "531.79")) is None
 
@@ -130,4 +130,4 @@ def test_task_manager_has_no_card_in_tcc_mode():
 
 def test_task_manager_is_not_blamed_for_a_job_on_the_cpu():
     known = run(None)
-    assert "task-manager-misleads" not in findings(replace(known, job=replace(known.job, cards=())))
+    assert "task-manager-misleads" not in findings(replace(known, job=replace(known.job, gpus=())))

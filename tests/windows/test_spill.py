@@ -1,11 +1,11 @@
-"""Real torch on a simulated card that spills into host memory. Linux has no counters, so a spill is only likely."""
+"""Real torch on a simulated GPU that spills into host memory. Linux has no counters, so a spill is only likely."""
 
 import json
 from pathlib import Path
 
 import pytest
 
-from gpuwhy.collect.counters import CardUse, ProcessUse
+from gpuwhy.collect.counters import GpuUse, ProcessUse
 from gpuwhy.collect.load import with_counters
 from support.runs import script, show, watch
 
@@ -36,12 +36,12 @@ def laptop(simulate):
 
 
 def with_windows_counters(laptop, run, shared):
-    """The report on the same run, had Windows counted the card's memory as the job's, and this much as shared."""
+    """The report on the same run, had Windows counted the GPU's memory as the job's, and this much as shared."""
     file = Path(run.metrics["record"], "supervisor.jsonl")
     events = [json.loads(line) for line in file.read_text().splitlines()]
     for card in (card for event in events if event["event"] == "load" for card in event["cards"]):
         uses = {pid: ProcessUse(card["memory"], shared, {"Cuda": 0.99}) for pid in card["processes"]}
-        card.update(with_counters(card, CardUse(card["memory"], uses), believed=True))
+        card.update(with_counters(card, GpuUse(card["memory"], uses), believed=True))
     file.write_text("".join(json.dumps(event) + "\n" for event in events))
     return show(laptop, file.parent)
 
@@ -59,7 +59,7 @@ def test_a_batch_that_is_too_large_spills_and_the_advised_one_does_not(laptop):
     cured = watch(laptop, "python", "train.py", spill["data"]["batch_size"], 0)
     for report in (cured.report, with_windows_counters(laptop, cured, shared=4 << 30).report):  # pinned buffers
         assert "memory-spill" not in [finding["id"] for finding in report["findings"]]
-    assert cured.metrics["memory"]["activations_bytes"] > 1 << 30  # a nearly full card
+    assert cured.metrics["memory"]["activations_bytes"] > 1 << 30  # a nearly full GPU
 
 
 @pytest.mark.timed

@@ -42,7 +42,7 @@ def follow_weights(torch, outputs):
 
 
 def profile_kernels(torch):
-    """Return what gives the start and end of each stretch of kernels, and the seconds of the costliest by name."""
+    """Return what gives the start and end of each interval of kernels, and the seconds of the costliest by name."""
     profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
     torch.autograd._profiler_enabled = lambda: False  # gpuwhy would rightly report it, in place of the job's own cause
     torch.cuda._lazy_call(profiler.start)  # not before: the job may yet set the variables that CUDA reads

@@ -1,4 +1,4 @@
-"""Tells jobs that start together which cards are spoken for, before any of them has put anything on its card.
+"""Tells jobs that start together which GPUs are spoken for, before any of them has put anything on its GPU.
 
 A claim is a lock on an empty file. It holds among users, and ends with its process however that ends.
 """
@@ -16,7 +16,7 @@ _held: dict[str, int] = {}
 
 
 def claim(uuid: str) -> bool:
-    """False if another process has the card. Where no lock can be made, nobody has."""
+    """False if another process has the GPU. Where no lock can be made, nobody has."""
     if uuid in _held:
         return True
     try:

@@ -1,4 +1,4 @@
-"""`gpuwhy fix`: the changes that cure what was found, shown, agreed to, recorded and made."""
+"""`gpuwhy fix`: the changes that fix what was found, shown, agreed to, recorded and made."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from gpuwhy.actions.install.search import search
 from gpuwhy.actions.install.snapshot import Site
 from gpuwhy.actions.journal import Entry
 from gpuwhy.collect.files import decode
-from gpuwhy.diagnose.machine_cures import config_changes, installation
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
+from gpuwhy.reports.check.fixable import config_changes, installation
 
 
 def apply(facts: Facts, findings: Sequence[Finding], dialogue: Dialogue, examine: Callable[[], Facts]) -> Facts | None:

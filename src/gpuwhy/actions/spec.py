@@ -1,4 +1,4 @@
-"""Reads a user's name for cards: an index, a list, a UUID, part of a name, `free` or `free:N`."""
+"""Reads a user's name for GPUs: an index, a list, a UUID, part of a name, `free` or `free:N`."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Sequence
 
 from gpuwhy.facts.inventory import Slot
 
-FORMS = "Name a card by nvidia-smi's index, its UUID or part of its name; several with commas; or say free or free:N."
+FORMS = "Name a GPU by nvidia-smi's index, its UUID or part of its name; several with commas; or say free or free:N."
 _SHORTEST_MODEL_NUMBER = 3  # "4090" is part of a name, and "10" is no part of "A100"
 
 
 class NoChoiceError(Exception):
-    """Its message is one sentence, which the list of cards is to follow."""
+    """Its message is one sentence, which the list of GPUs is to follow."""
 
 
 def text_of(spec: object) -> str:
@@ -22,7 +22,7 @@ def text_of(spec: object) -> str:
 
 
 def free_count(text: str) -> int | None:
-    """None for a spec that names its cards."""
+    """None for a spec that names its GPUs."""
     match = re.fullmatch(r"free(?:\s*:\s*(.*))?", text, re.IGNORECASE | re.DOTALL)
     if not match:
         return None
@@ -48,9 +48,9 @@ def _one(entry: str, slots: Sequence[Slot]) -> Slot:
     matches = _matches(entry, slots) if entry else []
     matches = [slot for slot in matches if slot.granted] or matches
     if not matches:
-        raise NoChoiceError(f"{entry!r} matches no card.")
+        raise NoChoiceError(f"{entry!r} matches no GPU.")
     if len(matches) > 1:
-        raise NoChoiceError(f"{entry!r} matches {len(matches)} cards.")
+        raise NoChoiceError(f"{entry!r} matches {len(matches)} GPUs.")
     return matches[0]
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Sequence
 
 from gpuwhy.analyse import programs
-from gpuwhy.analyse.chief import working
-from gpuwhy.analyse.group import group_of, notable
+from gpuwhy.analyse.primary import working
 from gpuwhy.analyse.process import Subject
-from gpuwhy.analyse.ranks import read_ranks, subjects_of
-from gpuwhy.analyse.roster import Roster, roster_of
+from gpuwhy.analyse.ranks.group import group_of, notable
+from gpuwhy.analyse.ranks.roster import Roster, roster_of
+from gpuwhy.analyse.ranks.subjects import read_ranks, subjects_of
 from gpuwhy.facts.ranks import Group
 from gpuwhy.record import nodes, reader
 from gpuwhy.record.reader import Events, Record
@@ -21,12 +21,12 @@ def subjects(folders: Sequence[Path]) -> list[Subject]:
     roster = roster_of(folders)
     group, read = _ranks(roster)
     if roster and group and read:
-        chief, *others = subjects_of(group, read)
-        return [programs.beside_ranks(chief, roster), *others]
-    return programs.chief_of(reader.read(folders[0]))
+        primary, *others = subjects_of(group, read)
+        return [programs.beside_ranks(primary, roster), *others]
+    return programs.primary_of(reader.read(folders[0]))
 
 
-def chief_process(folder: Path) -> tuple[Record, Events] | None:
+def primary_process(folder: Path) -> tuple[Record, Events] | None:
     """The process that took most steps, or the rank that matters most, not yet analysed."""
     for found in _ranks(roster_of([folder]), most=1)[1].values():
         return found

@@ -1,4 +1,4 @@
-"""The GPU's busy share: from the probe's samples and held steps, and from NVML."""
+"""The GPU's utilization: from the probe's samples and held steps, and from NVML."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def measure(process: Events, steady: Steady, sites: Sequence[Site], nvml: tuple[
 
 def _from_probe(process: Events, steady: Steady, sites: Sequence[Site]) -> Busy | None:
     """Samples miss short kernels, and held steps can miss a segment. Both err low, so the higher is the better."""
-    if not sites or not all(stretch["on_gpu"] for stretch in steady.stretches):
+    if not sites or not all(interval["on_gpu"] for interval in steady.intervals):
         return None
     step = steady.total("span") / steady.steps
     sampled = max(0.0, 1 - sum(site.idle for site in sites) / step)

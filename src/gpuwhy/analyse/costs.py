@@ -35,11 +35,11 @@ class Site:
         )
 
 
-def sites_of(stretches: Sequence[Event], stacks: Stacks, kinds: Kinds) -> list[Site]:
+def sites_of(intervals: Sequence[Event], stacks: Stacks, kinds: Kinds) -> list[Site]:
     """Samples say how the time is divided. The timers say how much there is, in loaders and outside them."""
     found: dict[tuple[int, str, int], Site] = {}
-    for stretch in stretches:
-        for number, phase, model, seconds, idle, late, cpu in stretch["sites"]:
+    for interval in intervals:
+        for number, phase, model, seconds, idle, late, cpu in interval["sites"]:
             site = found.setdefault((number, phase, model), Site(stacks[number], phase, model))
             site.seconds, site.idle, site.late, site.cpu = (
                 site.seconds + seconds,
@@ -50,9 +50,9 @@ def sites_of(stretches: Sequence[Event], stacks: Stacks, kinds: Kinds) -> list[S
     sites = list(found.values())
     if sum(site.seconds for site in sites if site.phase != "loading") < FEW_SAMPLES and kinds.model_calls:
         sites = _all_in_the_model(sites, kinds)
-    steps = sum(stretch["steps"] for stretch in stretches)
-    waited = sum(row[1] for stretch in stretches for row in stretch["loaders"].values()) / steps
-    whole = sum(stretch["seconds"] for stretch in stretches) / steps
+    steps = sum(interval["steps"] for interval in intervals)
+    waited = sum(row[1] for interval in intervals for row in interval["loaders"].values()) / steps
+    whole = sum(interval["seconds"] for interval in intervals) / steps
     for in_loader, seconds in ((True, waited), (False, max(0.0, whole - waited))):
         part = [site for site in sites if (site.phase == "loading") == in_loader]
         sampled = sum(site.seconds for site in part)
@@ -125,7 +125,7 @@ def costs_of(sites: Iterable[Site]) -> tuple[Cost, ...]:
         for site in group:
             calls[site.stack.library_call] += site.seconds
             activities[activity_of(site.stack)] += site.seconds
-        chief = max(group, key=lambda site: (activities[activity_of(site.stack)], site.seconds))
+        primary = max(group, key=lambda site: (activities[activity_of(site.stack)], site.seconds))
         costs.append(
             Cost(
                 kind,
@@ -134,9 +134,9 @@ def costs_of(sites: Iterable[Site]) -> tuple[Cost, ...]:
                 idle=sum(site.idle for site in group),
                 cpu=sum(site.cpu for site in group),
                 inside=max(calls, key=lambda call: calls[call]),
-                caller=chief.stack.caller,
-                activity=activity_of(chief.stack),
-                phase=chief.phase,
+                caller=primary.stack.caller,
+                activity=activity_of(primary.stack),
+                phase=primary.phase,
                 parts=_parts(calls),
             )
         )

@@ -48,7 +48,7 @@ def hang_of(record: Record, process: Events, ending: Ending | None) -> Hang | No
 
 
 def _stuck_worker(record: Record, process: Events) -> Location | None:
-    pids = {pid for crew in {one["loader"]: one for one in process.all("crew")}.values() for pid in crew["pids"]}
+    pids = {pid for pool in {one["loader"]: one for one in process.all("crew")}.values() for pid in pool["pids"]}
     last = {event["pid"]: event["frames"] for event in record.workers.all("stuck") if event["pid"] in pids}
     return next(filter(None, (Stack(map(frame_of, frames)).location for frames in last.values())), None)
 
@@ -99,18 +99,18 @@ def _is_running(record: Record, process: Events) -> bool:
 
 
 def _stepless(record: Record, process: Events) -> float | None:
-    stretches = [stretch for stretch in process.all("stretch") if stretch["steps"]]
+    intervals = [interval for interval in process.all("stretch") if interval["steps"]]
     worked = [one for one in process.all("slice") if one["used_gpu"] and one["seen_gpu"]]
-    if not (stretches or worked) or _broke_off(process) or _awaits_requests(process):
+    if not (intervals or worked) or _broke_off(process) or _awaits_requests(process):
         return None
-    last = max((*stretches[-1:], *worked[-1:]), key=lambda one: one["start"] + one["seconds"])
+    last = max((*intervals[-1:], *worked[-1:]), key=lambda one: one["start"] + one["seconds"])
     stepped, left = last["start"] + last["seconds"] + last.get("lag", 0.0), record.supervisor.last("exit")
     end = min(filter(None, (left.get("time"), process.last("end").get("time"))), default=_last_reading(record))
     if (left.get("asked") or 0) > stepped:  # what it does once it has been told to stop is no stall
         end = min(end, left["asked"])
     least = min(LONG_GAP, record.supervisor.last("patience").get("seconds", PATIENCE))
     usual = last["seconds"] / max(1, last["steps"])
-    long = max(least, GAP_STEPS * usual, UNWRITTEN * (stepped - (stretches or worked)[0]["start"]))
+    long = max(least, GAP_STEPS * usual, UNWRITTEN * (stepped - (intervals or worked)[0]["start"]))
     return float(end - stepped) if end - stepped > long else None
 
 

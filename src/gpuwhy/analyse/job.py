@@ -7,16 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from gpuwhy import frameworks
-from gpuwhy.analyse.cards import cards_of
 from gpuwhy.analyse.cores import cores_of
 from gpuwhy.analyse.frames import Stacks
+from gpuwhy.analyse.gpu_readings import gpus_of
 from gpuwhy.analyse.loaders import loaders_of
 from gpuwhy.analyse.memory import memory_of
-from gpuwhy.analyse.pace import with_pace
 from gpuwhy.analyse.period import period_of, timed_part
 from gpuwhy.analyse.source import read_source
 from gpuwhy.analyse.startup import startup_of
 from gpuwhy.analyse.steady import Steady
+from gpuwhy.analyse.step_timing import with_timing
 from gpuwhy.analyse.troubles import crash_of
 from gpuwhy.facts.job import Allowance, Job, Model, Note, Switch
 from gpuwhy.facts.machine import Machine
@@ -29,7 +29,7 @@ _VARIABLE_SWITCHES = ("CUDA_LAUNCH_BLOCKING", "PYTORCH_NO_CUDA_MEMORY_CACHING", 
 
 
 def steps_of(process: Events) -> int:
-    counted = sum(stretch["steps"] for stretch in process.all("stretch")) + bool(process.all("model"))
+    counted = sum(interval["steps"] for interval in process.all("stretch")) + bool(process.all("model"))
     return int(process.last("end").get("steps", counted))
 
 
@@ -38,17 +38,17 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
     source = record.supervisor.last("source") or read_source(process)
     steps = steps_of(process)
     # An early probe only noted that it could not tell the steps of several threads apart.
-    paced = steps >= MIN_STEPS and steady.steps >= MIN_STEADY_STEPS and not process.all("threads")
-    timed = timed_part(process, stacks, steady.total("span") if paced else None)
-    began = next((stretch["start"] for stretch in (timed or steady).stretches), None)
+    has_timing = steps >= MIN_STEPS and steady.steps >= MIN_STEADY_STEPS and not process.all("threads")
+    timed = timed_part(process, stacks, steady.total("span") if has_timing else None)
+    began = next((interval["start"] for interval in (timed or steady).intervals), None)
     job = Job(
         steps=steps,
         trains=bool(process.last("end").get("trained"))
-        or any(stretch["trained"] for stretch in process.all("stretch")),
+        or any(interval["trained"] for interval in process.all("stretch")),
         startup=began and began - record.manifest["started"],
         preparations=startup_of(record, process, stacks, began) if began else (),
         models=_models(process, stacks, steady, source),
-        cards=cards_of(process, machine),
+        gpus=gpus_of(process, machine),
         loaders=loaders_of(process, record.workers, stacks, steady),
         cores=cores_of(process, record.supervisor, steady),
         switches=_switches(process, stacks),
@@ -70,8 +70,8 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
     job = replace(job, memory=memory_of(record, process, stacks, job))
     if timed:
         job = replace(job, period=period_of(job, record, process, stacks, timed, source))
-    elif paced and not _ends_serving(process):
-        job = with_pace(job, record, process, stacks, steady, source)
+    elif has_timing and not _ends_serving(process):
+        job = with_timing(job, record, process, stacks, steady, source)
         job = replace(job, allowance=_allowance(job, record, process, steady))
     return job
 
@@ -83,12 +83,12 @@ def _ends_serving(process: Events) -> bool:
 
 
 def _models(process: Events, stacks: Stacks, steady: Steady, source: Event) -> tuple[Model, ...]:
-    """The chief model is the one with most weights among those that the steady run calls, in training if it trains."""
+    """The primary model has the most weights among those that the steady run calls, in training if it trains."""
     calls: collections.Counter[str] = collections.Counter()
-    for stretch in [
-        stretch for stretch in steady.stretches if stretch["trained"] == stretch["steps"]
-    ] or steady.stretches:
-        calls.update(stretch["models"])
+    for interval in [
+        interval for interval in steady.intervals if interval["trained"] == interval["steps"]
+    ] or steady.intervals:
+        calls.update(interval["models"])
     models = [
         Model(
             event["id"],
@@ -125,7 +125,7 @@ def _is_dry_run(model: Model, models: list[Model], process: Events) -> bool:
         for other in models
         if set(other.devices) - {"cpu", "meta"}
     )
-    calls = sum(stretch["models"].get(str(model.number), 0) for stretch in process.all("stretch"))
+    calls = sum(interval["models"].get(str(model.number), 0) for interval in process.all("stretch"))
     return moved and calls < MIN_STEPS
 
 
@@ -198,6 +198,6 @@ def _allowance(job: Job, record: Record, process: Events, steady: Steady) -> All
     if not deadline or not planned or not steady.total(counter) or finished:
         return None
     last = process.all("stretch")[-1]
-    now, done = last["start"] + last["seconds"], sum(stretch[counter] for stretch in process.all("stretch"))
+    now, done = last["start"] + last["seconds"], sum(interval[counter] for interval in process.all("stretch"))
     needed = (planned - done) * steady.total("span") / steady.total(counter)
     return Allowance(deadline - now, needed, now - record.manifest["started"], planned)

@@ -175,8 +175,8 @@ class Kinds:
 def _asleep(process: Events, stacks: Stacks) -> set[tuple[str, int]]:
     """Lines that go on waiting when the GPU is idle, so for something else: a timer, a lock, a socket."""
     totals: dict[tuple[str, int], list[float]] = {}
-    for stretch in process.all("stretch"):
-        for number, _, _, seconds, idle, _, cpu in stretch["sites"]:
+    for interval in process.all("stretch"):
+        for number, _, _, seconds, idle, _, cpu in interval["sites"]:
             row = totals.setdefault(_place(stacks[number].leaf), [0.0, 0.0, 0.0])
             row[:] = row[0] + seconds, row[1] + idle, row[2] + cpu
     return {

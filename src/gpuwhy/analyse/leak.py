@@ -13,7 +13,7 @@ RISING = 0.7  # of the changes from one reading to the next
 
 def leak_of(process: Events, room: int | None) -> Leak | None:
     """Longer inputs also take more memory, but give it back: only what outlives its step by several counts."""
-    by_step = {stretch["memory"][0]: stretch["memory"] for stretch in process.all("stretch") if stretch["memory"]}
+    by_step = {interval["memory"][0]: interval["memory"] for interval in process.all("stretch") if interval["memory"]}
     series = _since_last_release([row for _, row in sorted(by_step.items())][2:])
     if len(series) < MIN_READINGS or room is None:
         return None
@@ -31,10 +31,10 @@ def leak_of(process: Events, room: int | None) -> Leak | None:
     if traces and not found:
         return None
     left = int(max(0, room - max(series[-1][3], series[-1][1])) / per_step)
-    keeper, makers = (found or {}).get("keeper"), (found or {}).get("makers") or [{}]
-    if keeper and keeper.get("room") is not None and keeper["room"] < left:  # a buffer that will be full first
+    referrer, makers = (found or {}).get("keeper"), (found or {}).get("makers") or [{}]
+    if referrer and referrer.get("room") is not None and referrer["room"] < left:  # a buffer that will be full first
         return None
-    return Leak(per_step, left, _place(makers[0]), _place(keeper or {}), keeper and keeper["name"])
+    return Leak(per_step, left, _place(makers[0]), _place(referrer or {}), referrer and referrer["name"])
 
 
 def _since_last_release(series: list[list[int]]) -> list[list[int]]:

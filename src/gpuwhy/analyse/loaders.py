@@ -7,7 +7,7 @@ from typing import Sequence
 from gpuwhy.analyse.costs import Site, costs_of
 from gpuwhy.analyse.frames import Stack, Stacks, frame_of
 from gpuwhy.analyse.steady import Steady, started_once
-from gpuwhy.facts.job import Crew, Loader
+from gpuwhy.facts.job import Loader, WorkerPool
 from gpuwhy.frameworks import FRAMEWORKS
 from gpuwhy.record.reader import Event, Events
 
@@ -18,9 +18,9 @@ def loaders_of(process: Events, workers: Events, stacks: Stacks, steady: Steady)
 
 
 def _loader(event: Event, process: Events, workers: Events, stacks: Stacks, steady: Steady) -> Loader:
-    rows = [stretch["loaders"].get(str(event["id"])) for stretch in steady.stretches]
+    rows = [interval["loaders"].get(str(event["id"])) for interval in steady.intervals]
     batches, wait, epochs, between, trained = (sum(row[column] for row in rows if row) for column in range(5))
-    pids = {pid for crew in process.all("crew") if crew["loader"] == event["id"] for pid in crew["pids"]}
+    pids = {pid for pool in process.all("crew") if pool["loader"] == event["id"] for pid in pool["pids"]}
     reports = [report for report in workers.all("worker") if report["pid"] in pids]
     made = sum(report["batches"] for report in reports)
     seconds = sum(report["seconds"] for report in reports) / made if made else None
@@ -54,7 +54,7 @@ def _loader(event: Event, process: Events, workers: Events, stacks: Stacks, stea
         else wait / batches
         if batches and not event["workers"]
         else None,
-        crew=_crew(reports, made, stacks[event["used_at"]]) if made else None,
+        pool=_pool(reports, made, stacks[event["used_at"]]) if made else None,
     )
 
 
@@ -74,7 +74,7 @@ def _working_seconds(reports: Sequence[Event]) -> float:
     return float(sum(max(report["thread"], report["seconds"] - report["queued"]) for report in reports))
 
 
-def _crew(reports: Sequence[Event], batches: int, used_at: Stack) -> Crew:
+def _pool(reports: Sequence[Event], batches: int, used_at: Stack) -> WorkerPool:
     seconds = sum(report["seconds"] for report in reports)
     sampled = sum(report["sampled"] for report in reports)
     scale = seconds / sampled / batches if sampled else 0.0
@@ -89,7 +89,7 @@ def _crew(reports: Sequence[Event], batches: int, used_at: Stack) -> Crew:
         for report in reports
         for frames, time, cpu in report["sites"]
     ]
-    return Crew(
+    return WorkerPool(
         costs=costs_of(sites),
         cpus=len({cpu for report in reports for cpu in report["cpus"]}),
         threads=max(report["threads"] for report in reports),

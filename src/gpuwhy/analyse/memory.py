@@ -1,16 +1,16 @@
-"""What fills the job's card, the largest batch that would fit, and the state in which it ran out."""
+"""What fills the job's GPU, the largest batch that would fit, and the state in which it ran out."""
 
 from __future__ import annotations
 
 from typing import Sequence
 
-from gpuwhy.analyse import cards
+from gpuwhy.analyse import gpu_readings
 from gpuwhy.analyse.batches import Batches, input_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.leak import leak_of
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.machine import Gpu
-from gpuwhy.facts.memory import Contents, Holder, Input, Memory, OutOfMemory, Shortage
+from gpuwhy.facts.memory import Contents, Holder, Input, Memory, OomSnapshot, OutOfMemory
 from gpuwhy.facts.symptoms import Symptom
 from gpuwhy.record.reader import Event, Events, Record
 from gpuwhy.units import size
@@ -22,14 +22,14 @@ BACKWARD_EXTRA = 1.35  # what the backward pass adds to the stored activations, 
 
 
 def memory_of(record: Record, process: Events, stacks: Stacks, job: Job) -> Memory:
-    if not job.cards:
+    if not job.gpus:
         return Memory()
     failure = failure_of(process)
-    card = next((card for card in job.cards if card.cuda_index == failure.get("device")), job.cards[0])
-    holders, desktop, own = _others(record, process, card)
+    gpu = next((gpu for gpu in job.gpus if gpu.cuda_index == failure.get("device")), job.gpus[0])
+    holders, desktop, own = _others(record, process, gpu)
     footprints = [one for one in process.all("footprint") if one["trained"] == job.trains and one["total"]]
     state = process.last("memory") or process.last("footprint") or failure
-    estimable = len(job.cards) == 1 and not process.all("replay")
+    estimable = len(job.gpus) == 1 and not process.all("replay")
     estimate = _estimate(footprints, record, process, job) if estimable else None
     leak = leak_of(process, _room(state) if state.get("total") else None)
     estimate = None if leak else estimate
@@ -40,9 +40,7 @@ def memory_of(record: Record, process: Events, stacks: Stacks, job: Job) -> Memo
         estimate[1] if estimate else None,
         leak,
         stacks[graph["stack"]].location if graph else None,
-        _shortage(process, stacks, failure, _contents(failure, holders, desktop, own))
-        if failure.get("total")
-        else None,
+        _oom(process, stacks, failure, _contents(failure, holders, desktop, own)) if failure.get("total") else None,
         holders,
         desktop,
     )
@@ -65,9 +63,9 @@ def failure_of(process: Events) -> Event:
 def symptom_of(process: Events, stacks: Stacks, memory: Memory) -> Symptom | None:
     """For a job that caught the error, and so left no message."""
     failure = failure_of(process)
-    if not memory.shortage:
+    if not memory.oom:
         return None
-    contents, fraction = memory.shortage.contents, failure["fraction"] or 1
+    contents, fraction = memory.oom.contents, failure["fraction"] or 1
     figures = OutOfMemory(
         requested=failure["requested"],
         gpu=failure["device"],
@@ -83,12 +81,12 @@ def symptom_of(process: Events, stacks: Stacks, memory: Memory) -> Symptom | Non
     return Symptom("gpu-out-of-memory", quote, {"figures": figures}, stacks[failure["stack"]].location)
 
 
-def _others(record: Record, process: Events, card: Gpu) -> tuple[tuple[Holder, ...], int, int | None]:
+def _others(record: Record, process: Events, gpu: Gpu) -> tuple[tuple[Holder, ...], int, int | None]:
     """Other processes, what the desktop held before the job began, and all that the job holds where NVML says."""
-    readings = cards.readings_of(card, record.supervisor)
+    readings = gpu_readings.readings_of(gpu, record.supervisor)
     moment = failure_of(process).get("time") or process.last("end").get("time") or float("inf")
     before = [reading for reading in readings if reading["time"] <= moment][-1:]
-    ours = cards.own_pids(record, process, readings)
+    ours = gpu_readings.own_pids(record, process, readings)
     people = {event["pid"]: event for event in record.supervisor.all("process")}
     listed = {int(pid): held for reading in before for pid, held in reading["processes"].items()}
     holders = [
@@ -98,7 +96,7 @@ def _others(record: Record, process: Events, card: Gpu) -> tuple[tuple[Holder, .
     ]
     first: Event = readings[0] if readings else {"memory": None}
     desktop = first["memory"] - sum(filter(None, first["processes"].values())) if first["memory"] else 0
-    desktop -= (card.memory_bytes or 0) - process.last("card")["memory"] if desktop else 0  # the driver's own
+    desktop -= (gpu.memory_bytes or 0) - process.last("card")["memory"] if desktop else 0  # the driver's own
     early = bool(readings) and readings[0]["time"] < process.last("cuda").get("time", 0)
     own = next((held for pid, held in listed.items() if pid in ours), None)
     return tuple(sorted(holders, key=lambda holder: -(holder.size or 0))), max(0, desktop) * early, own
@@ -107,7 +105,7 @@ def _others(record: Record, process: Events, card: Gpu) -> tuple[tuple[Holder, .
 def _at_its_fullest(state: Event, footprints: Sequence[Event], process: Events) -> Event:
     """The job may have freed its model by the end, and a peak from before the first step is not the steps'."""
     peaks = [sum(point) for one in footprints for point in one["points"] or [[one["fullest"]]]]
-    series = [stretch["memory"] for stretch in process.all("stretch") if stretch["memory"]]
+    series = [interval["memory"] for interval in process.all("stretch") if interval["memory"]]
     peak = state["peak"] if not peaks or (series and state["peak"] > series[0][3]) else max(peaks)
     if peaks and _searches(process):
         peak = min(peak, max(peaks) + _cache_growth(footprints, series))
@@ -186,8 +184,8 @@ def _max_batch(
     """The traced step that allows the least, allowing for what other steps held on top of the traced ones."""
     later = [
         row
-        for stretch in process.all("stretch")
-        for row in [stretch["memory"]]
+        for interval in process.all("stretch")
+        for row in [interval["memory"]]
         if row and row[0] >= traced[0][0]["step"]
     ]
     optimizer = max(one["optimizer"] for one in (*footprints, process.last("memory") or footprints[0]))
@@ -224,12 +222,12 @@ def _points(footprint: Event) -> list[list[int]]:
     )
 
 
-def _shortage(process: Events, stacks: Stacks, failure: Event, contents: Contents) -> Shortage:
+def _oom(process: Events, stacks: Stacks, failure: Event, contents: Contents) -> OomSnapshot:
     model, given = failure.get("model", {}), input_of(failure["input"])
     alike = [one for one in _failures(process) if one["learning"] == failure["learning"]]
     least = min((one.batch for one in (input_of(event["input"]) for event in alike) if one), default=None)
     survived = _survived(process)
-    return Shortage(
+    return OomSnapshot(
         contents,
         failure["requested"],
         _room(failure),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Sequence
 
-from gpuwhy.analyse import busy, cards, costs, neighbours
+from gpuwhy.analyse import busy, costs, gpu_readings, other_processes
 from gpuwhy.analyse.costs import Site
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.kinds import Kinds
@@ -41,8 +41,8 @@ def timed_part(process: Events, stacks: Stacks, stepped: float | None) -> Steady
 
 
 def period_of(job: Job, record: Record, process: Events, stacks: Stacks, part: Steady, source: Event) -> Period:
-    serves = 2 * sum(one["span"] for one in part.stretches if one["serves"]) > part.total("span")
-    sites = _sites(part.stretches, stacks, Kinds(process, stacks, {} if serves else source["feeding"], True))
+    serves = 2 * sum(one["span"] for one in part.intervals if one["serves"]) > part.total("span")
+    sites = _sites(part.intervals, stacks, Kinds(process, stacks, {} if serves else source["feeding"], True))
     waiting = sum(site.idle for site in sites if site.phase == QUIET) if serves else 0.0
     sites = [site for site in sites if not (serves and site.phase == QUIET)]
     sampled = max(0.0, 1 - waiting - sum(site.idle for site in sites))
@@ -56,7 +56,7 @@ def period_of(job: Job, record: Record, process: Events, stacks: Stacks, part: S
         costs=costs.costs_of(replace(site, phase="") if site.phase == QUIET else site for site in sites),
         waiting=waiting if serves else None,
         bursts=int(part.total("bursts")),
-        threads=max(one["threads"] for one in part.stretches),
+        threads=max(one["threads"] for one in part.intervals),
     )
 
 
@@ -77,8 +77,8 @@ def _sites(slices: Sequence[Event], stacks: Stacks, kinds: Kinds) -> list[Site]:
 
 def _busy_share(job: Job, record: Record, process: Events, part: Steady, sampled: float) -> tuple[float, str]:
     """Samples miss short kernels, and NVML counts every process."""
-    readings = cards.readings_of(job.cards[0], record.supervisor) if job.cards else []
-    others = neighbours.neighbours_of(record, process, readings, part, sampled)
+    readings = gpu_readings.readings_of(job.gpus[0], record.supervisor) if job.gpus else []
+    others = other_processes.other_processes_of(record, process, readings, part, sampled)
     if others and others.own is not None:
         return others.own, "NVML"
     nvml = not others and busy.nvml_reading([period for reading in readings for period in reading["busy"]], part)

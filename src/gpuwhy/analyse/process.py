@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Iterable
 
-from gpuwhy.analyse import cards
+from gpuwhy.analyse import gpu_readings
 from gpuwhy.analyse.endings import ending_of, hang_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.job import job_of
@@ -54,18 +54,20 @@ def machine_of(record: Record) -> Machine:
 
 
 def subject_of(record: Record, process: Events, processes: int, used: Iterable[Gpu]) -> Subject:
-    """`processes` take steps on this machine, and have `used` these cards."""
+    """`processes` take steps on this machine, and have `used` these GPUs."""
     machine, stacks, steady = machine_of(record), Stacks(process), steady_part(process)
     job = job_of(record, process, machine, stacks, steady)
     ending = ending_of(record, process)
     hang = hang_of(record, process, ending)
     if job.crash or hang or (ending and ending.how == "failed"):
         job = _placed_at_its_end(job, process, stacks)
-    traces = [cards.during(cards.readings_of(card, record.supervisor), steady) for card in job.cards]
-    logs = Logs(tuple(cards.trace_of(card, trace) for card, trace in zip(job.cards, traces) if trace and job.pace))
-    distinct = {card.uuid or (card.index, card.name, card.cuda_index): card for card in (*used, *job.cards)}
-    more = tuple(card for card in distinct.values() if card not in job.cards)
-    job = replace(job, processes=processes, cards=job.cards + more)
+    traces = [gpu_readings.during(gpu_readings.readings_of(gpu, record.supervisor), steady) for gpu in job.gpus]
+    logs = Logs(
+        tuple(gpu_readings.trace_of(gpu, trace) for gpu, trace in zip(job.gpus, traces) if trace and job.timing)
+    )
+    distinct = {gpu.uuid or (gpu.index, gpu.name, gpu.cuda_index): gpu for gpu in (*used, *job.gpus)}
+    more = tuple(gpu for gpu in distinct.values() if gpu not in job.gpus)
+    job = replace(job, processes=processes, gpus=job.gpus + more)
     symptoms = symptoms_of(record, process, job, machine)
     if hang or (ending and ending.how == "asked"):  # a SIGKILL then has a likelier reason than a lack of RAM
         symptoms = tuple(symptom for symptom in symptoms if symptom.details.get("by") != "signal")
@@ -94,6 +96,8 @@ def _placed_at_its_end(job: Job, process: Events, stacks: Stacks) -> Job:
     if "cpu" not in last["devices"]:
         where = {"devices": tuple(last["devices"]), "batch_device": last["batch_device"]}
         moved = replace(model, number=last["id"], called_at=stacks[last["stack"]].location, **where)
-        return replace(job, models=(moved, *(one for one in job.models[1:] if one.number != moved.number)), pace=None)
-    tried = not job.trains and not job.pace and model.batch_device == "cpu" and not (job.crash and job.crash.stray)
+        return replace(job, models=(moved, *(one for one in job.models[1:] if one.number != moved.number)), timing=None)
+    tried = (
+        not job.trains and not job.timing and model.batch_device == "cpu" and not (job.crash and job.crash.left_on_cpu)
+    )
     return replace(job, models=()) if tried else job  # CUDA has started, so it may have been moved since

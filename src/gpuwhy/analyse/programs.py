@@ -6,12 +6,12 @@ import os
 from dataclasses import replace
 from typing import Mapping, Sequence
 
-from gpuwhy.analyse import cards
-from gpuwhy.analyse.chief import working
+from gpuwhy.analyse import gpu_readings
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.job import steps_of
+from gpuwhy.analyse.primary import working
 from gpuwhy.analyse.process import Program, Subject, machine_of, subject_of
-from gpuwhy.analyse.roster import Roster
+from gpuwhy.analyse.ranks.roster import Roster
 from gpuwhy.analyse.troubles import last_error
 from gpuwhy.location import file_name
 from gpuwhy.record import nodes, reader
@@ -22,31 +22,31 @@ MOST_BESIDE_RANKS = 64  # files that are read
 MINOR = 0.1  # of the time in which any program took steps
 
 
-def chief_of(record: Record) -> list[Subject]:
+def primary_of(record: Record) -> list[Subject]:
     """The program that matters most, which holds all of them. Empty if none imported torch."""
     teams = _teams(record, working(record))
     if len(teams) < 2:
         return [_subject(record, team) for team in teams]
     programs = _programs(record, teams, [])
-    chief = max((program for program in programs if program.subject), key=_concern).subject
-    assert chief
-    return [replace(chief, programs=programs)]
+    primary = max((program for program in programs if program.subject), key=_concern).subject
+    assert primary
+    return [replace(primary, programs=programs)]
 
 
-def beside_ranks(chief: Subject, roster: Roster) -> Subject:
+def beside_ranks(primary: Subject, roster: Roster) -> Subject:
     """Add the programs that the command ran before or after its ranks."""
-    folder, ranks = chief.record.folder, (*roster.members, *roster.earlier)
+    folder, ranks = primary.record.folder, (*roster.members, *roster.earlier)
     taken = {rank.file for rank in ranks}
     files = [name for name in sorted(os.listdir(folder)) if reader.is_process_file(name) and name not in taken]
     record = reader.read(folder, files[:MOST_BESIDE_RANKS]) if files else None
     if not record:
-        return chief
+        return primary
     pids = {rank.said["pid"] for rank in ranks}
     apart = [one for one in record.processes if steps_of(one) and identity(one)["parent"] not in pids]
     # A rank that is judged without its group would seem to be held up by its own waits.
     record = replace(record, processes=tuple(one for one in apart if not one.last("rank").get("joined")))
     teams = _teams(record, working(record))
-    return replace(chief, programs=_programs(record, teams, [chief])) if teams else chief
+    return replace(primary, programs=_programs(record, teams, [primary])) if teams else primary
 
 
 def _teams(record: Record, first: list[Events]) -> list[list[Events]]:
@@ -83,9 +83,9 @@ def _began(process: Events) -> float:
 
 
 def _last_seen(process: Events) -> float:
-    stretch = process.last("stretch")
+    interval = process.last("stretch")
     return float(
-        process.last("end").get("time") or (stretch and stretch["start"] + stretch["seconds"]) or _began(process)
+        process.last("end").get("time") or (interval and interval["start"] + interval["seconds"]) or _began(process)
     )
 
 
@@ -94,7 +94,7 @@ def _overlap(one: Events, other: Events) -> bool:
 
 
 def _seconds(process: Events) -> float:
-    return float(sum(stretch["seconds"] for stretch in process.all("stretch") if stretch["steps"]))
+    return float(sum(interval["seconds"] for interval in process.all("stretch") if interval["steps"]))
 
 
 def _programs(record: Record, teams: Sequence[Sequence[Events]], known: Sequence[Subject]) -> tuple[Program, ...]:
@@ -114,7 +114,7 @@ def _programs(record: Record, teams: Sequence[Sequence[Events]], known: Sequence
 
 def _subject(record: Record, team: Sequence[Events]) -> Subject:
     record, here = nodes.seen_from(record, team[0]), [peer for peer in team if peer.host == team[0].host]
-    used = [card for peer in here[1:] for card in cards.cards_of(peer, machine_of(record))]
+    used = [gpu for peer in here[1:] for gpu in gpu_readings.gpus_of(peer, machine_of(record))]
     return subject_of(record, team[0], len(here), used)
 
 

@@ -19,8 +19,8 @@ def install_of(record: Record, process: Events, job: Job) -> Install:
     install = replace(install, python=start["python"], python_version=tuple(start["python_version"]))
     if not said:
         return install
-    worked = job.steps > 1 or (bool(job.cards) and not process.all("error"))
-    kernels = [Kernel(f"cuda:{card.cuda_index}", card.name, card.capability) for card in job.cards if worked]
+    worked = job.steps > 1 or (bool(job.gpus) and not process.all("error"))
+    kernels = [Kernel(f"cuda:{gpu.cuda_index}", gpu.name, gpu.capability) for gpu in job.gpus if worked]
     kernels += [Kernel(job.device)] if worked and job.device and job.device.startswith(("mps", "xpu")) else []
     major, _, minor = (said["cuda"] or "").partition(".")
     torch = replace(

@@ -84,7 +84,7 @@ def startup_of(record: Record, process: Events, stacks: Stacks, end: float) -> t
     seconds: dict[StartupKind, collections.Counter[Location | None]] = collections.defaultdict(collections.Counter)
     for kind, location, more in _parts(record, process, stacks, end):
         seconds[kind][location] += more  # type: ignore[assignment]
-    found = [Preparation(kind, sum(lines.values()), _chief_line(lines)) for kind, lines in seconds.items()]
+    found = [Preparation(kind, sum(lines.values()), _primary_line(lines)) for kind, lines in seconds.items()]
     return tuple(sorted((part for part in found if part.seconds > 0), key=lambda part: -part.seconds))
 
 
@@ -93,7 +93,7 @@ def _parts(
 ) -> Iterator[tuple[StartupKind, Location | None, float]]:
     began, asked = record.manifest["started"], process.last("start")["time"]
     imported = process.last("torch").get("time") or asked
-    stepping = min((stretch["start"] + stretch["seconds"] for stretch in process.all("stretch")), default=end)
+    stepping = min((interval["start"] + interval["seconds"] for interval in process.all("stretch")), default=end)
     yield "before_torch", None, asked - began
     yield "imports", None, imported - asked
     unseen = end - imported
@@ -107,6 +107,6 @@ def _parts(
     yield "other", None, max(0.0, unseen)
 
 
-def _chief_line(lines: collections.Counter[Location | None]) -> Location | None:
+def _primary_line(lines: collections.Counter[Location | None]) -> Location | None:
     [(line, seconds)] = lines.most_common(1)
     return line if 2 * seconds > sum(lines.values()) else None

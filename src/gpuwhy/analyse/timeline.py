@@ -10,9 +10,9 @@ from gpuwhy.analyse.frames import Stack, Stacks
 from gpuwhy.analyse.kinds import Kinds
 from gpuwhy.analyse.source import read_source
 from gpuwhy.analyse.steady import Steady, steady_part
-from gpuwhy.facts.job import Job, Kind, Pace
+from gpuwhy.facts.job import Job, Kind, StepTiming
 from gpuwhy.record.reader import Event, Events, Record
-from gpuwhy.report import BUSY, NEIGHBOURS, Column
+from gpuwhy.report import BUSY, OTHER_PROCESSES, Column
 
 MOST_COLUMNS = 100
 SHORTEST = 0.25  # seconds; a shorter column holds too few samples
@@ -32,15 +32,15 @@ class _SteadyKinds(Kinds):
 
 def timeline_of(record: Record, process: Events, job: Job) -> tuple[Column, ...]:
     """Samples say when each kind of work left the GPU idle. The report's own figures say how much there was in all."""
-    if not job.pace:
+    if not job.timing:
         return ()
     steady, stacks = steady_part(process), Stacks(process)
     feeding = (record.supervisor.last("source") or read_source(process))["feeding"]
-    kinds = _SteadyKinds(process, stacks, feeding, all(stretch["on_gpu"] for stretch in steady.stretches))
+    kinds = _SteadyKinds(process, stacks, feeding, all(interval["on_gpu"] for interval in steady.intervals))
     kinds.known = {}
-    sites_of(steady.stretches, stacks, kinds)
-    parts = [Steady(group) for group in _grouped(steady) if any(stretch["span"] for stretch in group)]
-    sites = [sites_of(part.stretches, stacks, kinds) for part in parts]
+    sites_of(steady.intervals, stacks, kinds)
+    parts = [Steady(group) for group in _grouped(steady) if any(interval["span"] for interval in group)]
+    sites = [sites_of(part.intervals, stacks, kinds) for part in parts]
     totals: dict[str, float] = collections.defaultdict(float)
     for cost in job.costs:
         totals[cost.kind] += cost.idle * steady.steps
@@ -51,7 +51,7 @@ def timeline_of(record: Record, process: Events, job: Job) -> tuple[Column, ...]
             part.windows[0][0] - began,
             part.windows[-1][1] - began,
             part.total("span"),
-            _shares({kind: seconds[index] / part.total("span") for kind, seconds in idle.items()}, job.pace),
+            _shares({kind: seconds[index] / part.total("span") for kind, seconds in idle.items()}, job.timing),
         )
         for index, part in enumerate(parts)
     )
@@ -61,13 +61,13 @@ def _grouped(steady: Steady) -> Iterator[tuple[Event, ...]]:
     """A column ends when it is long enough, or at a gap that is large enough to be seen."""
     length = max(SHORTEST, steady.total("span") / MOST_COLUMNS)
     group: list[Event] = []
-    for stretch in steady.stretches:
+    for interval in steady.intervals:
         if group:
-            gap = stretch["start"] - group[-1]["start"] - group[-1]["seconds"]
+            gap = interval["start"] - group[-1]["start"] - group[-1]["seconds"]
             if gap > length or sum(one["span"] for one in group) >= length:
                 yield tuple(group)
                 group = []
-        group.append(stretch)
+        group.append(interval)
     yield tuple(group)
 
 
@@ -93,11 +93,11 @@ def _scaled(values: list[float], total: float) -> list[float]:
     return [value * total / whole for value in values] if whole else values
 
 
-def _shares(idle: dict[str, float], pace: Pace) -> dict[str, float]:
+def _shares(idle: dict[str, float], timing: StepTiming) -> dict[str, float]:
     whole = sum(idle.values())
-    if whole > 1 or pace.busy is None:
+    if whole > 1 or timing.busy is None:
         idle = dict(zip(idle, _scaled(list(idle.values()), 1.0)))
-    elif pace.gpu:
-        own = min(1.0, pace.busy * pace.step / pace.gpu)
-        idle = {**idle, BUSY: (1 - whole) * own, NEIGHBOURS: (1 - whole) * (1 - own)}
+    elif timing.gpu:
+        own = min(1.0, timing.busy * timing.step / timing.gpu)
+        idle = {**idle, BUSY: (1 - whole) * own, OTHER_PROCESSES: (1 - whole) * (1 - own)}
     return {kind: share for kind, share in idle.items() if share >= SMALLEST}

@@ -59,39 +59,41 @@ def _comparable(process: Events, steady: Steady) -> list[Event]:
     trains = steady.total("trained") > 0
     skip = PREFETCHED * max((loader["workers"] for loader in process.all("loader")), default=0)
     kept = []
-    for stretch in steady.stretches:
-        alike = stretch["trained"] == (stretch["steps"] if trains else 0)
-        restarts = sum(row[3] for row in stretch["loaders"].values()) > stretch["span"] / 4 and stretch["steps"] > 1
-        skip -= stretch["steps"]
+    for interval in steady.intervals:
+        alike = interval["trained"] == (interval["steps"] if trains else 0)
+        restarts = sum(row[3] for row in interval["loaders"].values()) > interval["span"] / 4 and interval["steps"] > 1
+        skip -= interval["steps"]
         if alike and not restarts and skip < 0:
-            kept.append(stretch)
+            kept.append(interval)
     return kept
 
 
-def _quarters(stretches: Sequence[Event]) -> list[list[Event]]:
-    steps = sum(stretch["steps"] for stretch in stretches)
-    if steps < MIN_STEPS or sum(stretch["span"] for stretch in stretches) < MIN_SECONDS:
+def _quarters(intervals: Sequence[Event]) -> list[list[Event]]:
+    steps = sum(interval["steps"] for interval in intervals)
+    if steps < MIN_STEPS or sum(interval["span"] for interval in intervals) < MIN_SECONDS:
         return []
     quarters: list[list[Event]] = [[], [], [], []]
     done = 0
-    for stretch in stretches:
-        quarters[int(4 * (done + stretch["steps"] / 2) / steps)].append(stretch)
-        done += stretch["steps"]
+    for interval in intervals:
+        quarters[int(4 * (done + interval["steps"] / 2) / steps)].append(interval)
+        done += interval["steps"]
     return quarters if all(quarters) else []
 
 
 def _step(quarter: Sequence[Event]) -> float:
-    """Without its slowest stretch, which may hold a checkpoint, and without waits for a core, which come and go."""
-    kept = sorted(quarter, key=lambda stretch: stretch["longest"])[: -1 if len(quarter) > 3 else None]
-    seconds = sum(max(stretch["span"] / 4, stretch["span"] - (stretch["usage"].get("queued") or 0)) for stretch in kept)
-    return float(seconds / sum(stretch["steps"] for stretch in kept))
+    """Without its slowest interval, which may hold a checkpoint, and without waits for a core, which come and go."""
+    kept = sorted(quarter, key=lambda interval: interval["longest"])[: -1 if len(quarter) > 3 else None]
+    seconds = sum(
+        max(interval["span"] / 4, interval["span"] - (interval["usage"].get("queued") or 0)) for interval in kept
+    )
+    return float(seconds / sum(interval["steps"] for interval in kept))
 
 
 def _on_a_core(quarter: Sequence[Event]) -> float:
     """Of the time in which the job's thread wanted one. A thread that hardly computes is held up by no crowd."""
-    stretches = Steady(tuple(quarter))
-    running = stretches.usage("thread") + MOSTLY_ASLEEP * stretches.total("span")
-    return running / ((running + stretches.usage("queued")) or 1)
+    intervals = Steady(tuple(quarter))
+    running = intervals.usage("thread") + MOSTLY_ASLEEP * intervals.total("span")
+    return running / ((running + intervals.usage("queued")) or 1)
 
 
 def _growth(before: Sequence[Cost], after: Sequence[Cost]) -> Cost | None:

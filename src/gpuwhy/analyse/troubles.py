@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.memory import symptom_of
-from gpuwhy.facts.job import Crash, Job, Stray
+from gpuwhy.facts.job import Crash, Job, LeftOnCpu
 from gpuwhy.facts.machine import Machine
 from gpuwhy.facts.symptoms import Symptom
 from gpuwhy.frameworks import FRAMEWORKS
@@ -39,18 +39,20 @@ def crash_of(record: Record, process: Events, stacks: Stacks) -> Crash | None:
     error = last_error(record, process)
     if not error:
         return None
-    stray = next(
+    left_on_cpu = next(
         (other["stray"] for other in process.all("error") if other["stray"] and other["text"] == error["text"]), None
     )
     lines = [line for line in error["text"].splitlines() if re.match(r"[\w.]+: ", line)]
     return Crash(
-        (lines or [error["kind"]])[-1][:300], stacks[error["stack"]].location, _stray(stray) if stray else None
+        (lines or [error["kind"]])[-1][:300],
+        stacks[error["stack"]].location,
+        _left_on_cpu(left_on_cpu) if left_on_cpu else None,
     )
 
 
-def _stray(found: dict[str, Any]) -> Stray:
+def _left_on_cpu(found: dict[str, Any]) -> LeftOnCpu:
     location = Location(found["file"], found["line"], found["code"] or None) if "file" in found else None
-    return Stray(found["name"], found["why"], location, tuple(found["shape"]) if "shape" in found else None)
+    return LeftOnCpu(found["name"], found["why"], location, tuple(found["shape"]) if "shape" in found else None)
 
 
 def symptoms_of(record: Record, process: Events, job: Job, machine: Machine) -> tuple[Symptom, ...]:

@@ -1,11 +1,11 @@
-"""Where a job's memory lay, and which engines it used, on a card that Windows manages."""
+"""Where a job's memory lay, and which engines it used, on a GPU that Windows manages."""
 
 from __future__ import annotations
 
 from statistics import fmean, median, median_low
 from typing import Iterable, Sequence
 
-from gpuwhy.analyse import cards
+from gpuwhy.analyse import gpu_readings
 from gpuwhy.analyse.steady import Steady, steady_part
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.machine import Machine
@@ -14,23 +14,25 @@ from gpuwhy.record.reader import Event, Events, Record, identity
 
 LAST_READINGS = 5
 GREW = 1.02
-MIN_STRETCHES = 3  # on either side of a jump
+MIN_INTERVALS = 3  # on either side of a jump
 
 
 def windows_use(record: Record, process: Events, job: Job, machine: Machine) -> WindowsUse | None:
-    if not process.all("card") or not machine.is_managed_by_windows(job.cards[0]):
+    if not process.all("card") or not machine.is_managed_by_windows(job.gpus[0]):
         return None
-    steady, stretches = steady_part(process), [one for one in process.all("stretch") if one["memory"] and one["steps"]]
-    if not stretches:
+    steady, intervals = steady_part(process), [one for one in process.all("stretch") if one["memory"] and one["steps"]]
+    if not intervals:
         return None
-    # PyTorch's figures are those of one card, and with several it is not known of which.
-    alone = len({card["ordinal"] for card in process.all("card")}) == 1
-    readings = _while_running(cards.readings_of(job.cards[0], record.supervisor), process, steady) if alone else []
+    # PyTorch's figures are those of one GPU, and with several it is not known of which.
+    alone = len({gpu["ordinal"] for gpu in process.all("card")}) == 1
+    readings = (
+        _while_running(gpu_readings.readings_of(job.gpus[0], record.supervisor), process, steady) if alone else []
+    )
     pid, last = str(identity(process)["pid"]), readings[-LAST_READINGS:]
     return WindowsUse(
-        total=(alone and job.cards[0].memory_bytes) or max(card["memory"] for card in process.all("card")),
-        reserved=_reserved(stretches, last),
-        peak=stretches[-1]["memory"][3],
+        total=(alone and job.gpus[0].memory_bytes) or max(gpu["memory"] for gpu in process.all("card")),
+        reserved=_reserved(intervals, last),
+        peak=intervals[-1]["memory"][3],
         used=_usual(reading["memory"] for reading in last),
         dedicated=_usual(reading["processes"].get(pid) for reading in last if "shared" in reading),
         shared=_usual(reading.get("shared", {}).get(pid) for reading in last),
@@ -45,14 +47,14 @@ def _while_running(readings: Sequence[Event], process: Events, steady: Steady) -
     """A job that crawls may be stopped before it has a steady part."""
     first, last = process.all("stretch")[0], process.last("stretch")
     stepping = [one for one in readings if first["start"] <= one["time"] <= last["start"] + last["seconds"]]
-    return cards.during(readings, steady) or stepping
+    return gpu_readings.during(readings, steady) or stepping
 
 
-def _reserved(stretches: Sequence[Event], readings: Sequence[Event]) -> int:
-    """No later than the middle reading, or memory that is still growing would seem to be missing from the card."""
+def _reserved(intervals: Sequence[Event], readings: Sequence[Event]) -> int:
+    """No later than the middle reading, or memory that is still growing would seem to be missing from the GPU."""
     moment = median_low(reading["time"] for reading in readings) if readings else float("inf")
-    ended = [stretch for stretch in stretches if stretch["start"] + stretch["seconds"] <= moment] or stretches[:1]
-    return int(median_low(stretch["memory"][2] for stretch in ended[-LAST_READINGS:]))
+    ended = [interval for interval in intervals if interval["start"] + interval["seconds"] <= moment] or intervals[:1]
+    return int(median_low(interval["memory"][2] for interval in ended[-LAST_READINGS:]))
 
 
 def _usual(sizes: Iterable[int | None]) -> int | None:
@@ -69,14 +71,14 @@ def _engines(readings: Sequence[Event], pid: str) -> dict[str, float]:
 def _jump(steady: Steady) -> Jump | None:
     """Steps of one kind, before and after PyTorch's memory last grew."""
     trains = steady.total("trained") > 0
-    alike = [one for one in steady.stretches if one["memory"] and one["trained"] == (one["steps"] if trains else 0)]
+    alike = [one for one in steady.intervals if one["memory"] and one["trained"] == (one["steps"] if trains else 0)]
     most = alike[-1]["memory"][2] if alike else 0
-    before = [stretch for stretch in alike if GREW * stretch["memory"][2] < most]
-    after = [stretch for stretch in alike if GREW * stretch["memory"][2] >= most]
-    if min(len(before), len(after)) < MIN_STRETCHES:
+    before = [interval for interval in alike if GREW * interval["memory"][2] < most]
+    after = [interval for interval in alike if GREW * interval["memory"][2] >= most]
+    if min(len(before), len(after)) < MIN_INTERVALS:
         return None
-    return Jump(_step(before), _step(after), most / max(1, median(stretch["memory"][2] for stretch in before)))
+    return Jump(_step(before), _step(after), most / max(1, median(interval["memory"][2] for interval in before)))
 
 
-def _step(stretches: Sequence[Event]) -> float:
-    return float(median(stretch["span"] / stretch["steps"] for stretch in stretches))
+def _step(intervals: Sequence[Event]) -> float:
+    return float(median(interval["span"] / interval["steps"] for interval in intervals))

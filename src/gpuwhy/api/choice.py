@@ -35,12 +35,12 @@ def use_gpu(spec: object) -> None:
         return
     if os.environ.get("LOCAL_WORLD_SIZE", "1") != "1" and specs.text_of(spec).lower().startswith("free"):
         raise GpuwhyError(
-            "each process of this job would find other cards free. Choose once for all of them: "
+            "each process of this job would find other GPUs free. Choose once for all of them: "
             f"gpuwhy run --gpu free:{os.environ['LOCAL_WORLD_SIZE']} -- COMMAND"
         )
     environ = _environ_before()
-    inventory, started = inventories.take(environ), own_cuda.cards()
-    # A cell that is run again must not find that its own work has made the card busy.
+    inventory, started = inventories.take(environ), own_cuda.gpus()
+    # A cell that is run again must not find that its own work has made the GPU busy.
     again = _made.get(specs.text_of(spec)) if started else None
     choice = again or choose(spec, _numbered_as(started, inventory) if started else inventory, environ)
     usable = any(slot.position is not None for slot in inventory.slots)
@@ -76,7 +76,7 @@ def _set(choice: Choice, before: dict[str, str]) -> None:
 
 def _too_late(spec: object, choice: Choice, started: Sequence[str | None]) -> str:
     lines = [
-        "CUDA has already started in this process, and reads its choice of cards only once. Even "
+        "CUDA has already started in this process, and reads its choice of GPUs only once. Even "
         "torch.cuda.is_available() starts it, and so does importing some libraries.",
         f"Restart the kernel, or Python, and call gpuwhy.use_gpu({spec!r}) before any other import.",
     ]
@@ -87,7 +87,7 @@ def _too_late(spec: object, choice: Choice, started: Sequence[str | None]) -> st
         loaded = [known for known in frameworks.FRAMEWORKS if any(name in sys.modules for name in known.packages[:2])]
         index = repr(slot.gpu.uuid) if slot.gpu.index is None else slot.gpu.index
         for known in (*loaded, frameworks.PLAIN):
-            lines.append(f"  {known.name}: {known.one_card.format(n=number, index=index)}")
+            lines.append(f"  {known.name}: {known.one_gpu.format(n=number, index=index)}")
     return "\n".join(lines)
 
 
@@ -95,7 +95,7 @@ def _too_late(spec: object, choice: Choice, started: Sequence[str | None]) -> st
 def pin_trainer(arguments: Any, spec: object) -> None:
     _check_arguments(arguments)
     torch, environ = sys.modules["torch"], _environ_before()
-    started = own_cuda.cards() or ()
+    started = own_cuda.gpus() or ()
     choice = choose(spec, _numbered_as(started, inventories.take(environ)), environ)
     slot = _the_one(spec, choice)
     device = torch.device("cuda", slot.gpu.cuda_index)
@@ -123,13 +123,13 @@ def _check_arguments(arguments: Any) -> None:
     if arguments.device.type != "cuda":
         raise GpuwhyError(f"these arguments train on {arguments.device}. Drop use_cpu=True, or ask gpuwhy.check() why.")
     if arguments.parallel_mode.value not in ("not_parallel", "not_distributed"):
-        raise GpuwhyError("a launcher gave each process of this job its card. Choose them with: gpuwhy run --gpu SPEC")
+        raise GpuwhyError("a launcher gave each process of this job its GPU. Choose them with: gpuwhy run --gpu SPEC")
 
 
 def _the_one(spec: object, choice: Choice) -> Slot:
     slot = choice.slots[0]
     if len(choice.slots) > 1:
-        raise GpuwhyError(f"pin_trainer takes one card, and {spec!r} names {len(choice.slots)}.")
+        raise GpuwhyError(f"pin_trainer takes one GPU, and {spec!r} names {len(choice.slots)}.")
     if slot.gpu.cuda_index is None:
         raise GpuwhyError(
             f"{specs.label(slot)} was hidden by {VISIBLE_DEVICES} when CUDA started in this process. Restart the "

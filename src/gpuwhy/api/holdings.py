@@ -9,10 +9,10 @@ from types import FrameType
 from gpuwhy.actions.release import release
 from gpuwhy.api.shown import Shown
 from gpuwhy.collect import holders, notebook
-from gpuwhy.diagnose import holdings
 from gpuwhy.facts.session import Holdings
 from gpuwhy.probe import source
 from gpuwhy.report import Report
+from gpuwhy.reports.check import holdings
 
 
 def memory(caller: FrameType, show: bool) -> Report:

@@ -32,17 +32,17 @@ def examine(options: argparse.Namespace, quick: bool = False) -> Facts:
     from dataclasses import replace
     from pathlib import Path
 
-    from gpuwhy.diagnose import machine
+    from gpuwhy.reports.check import report
 
     config = Path(options.config) if options.config else None
     if config and not config.exists():
         raise GpuwhyError(f"--config: {config} does not exist")
-    facts = machine.examine(options.python, quick, options.timeout or machine.TORCH_SECONDS, config)
+    facts = report.examine(options.python, quick, options.timeout or report.TORCH_SECONDS, config)
     return replace(facts, machine=replace(facts.machine, shell=options.shell)) if options.shell else facts
 
 
 def main(options: argparse.Namespace) -> int:
-    from gpuwhy.diagnose.machine import report_of
+    from gpuwhy.reports.check.report import report_of
 
     facts = examine(options, options.quick)
     code = output.emit(report_of(facts), options)

@@ -26,7 +26,7 @@ def main(options: argparse.Namespace) -> int:
     import gpuwhy
     from gpuwhy.cli import run
     from gpuwhy.collect.pythons import python_on_path
-    from gpuwhy.supervise.command import own_python_has_torch
+    from gpuwhy.runner.command import own_python_has_torch
 
     usual = python_on_path(os.environ)
     python = sys.executable if own_python_has_torch() else usual if usual and _has_torch(usual) else None

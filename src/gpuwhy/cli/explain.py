@@ -29,7 +29,7 @@ def main(options: argparse.Namespace) -> int:
     output.refuse_to_overwrite(names, options)
     gc.disable()  # looking for cycles among the imports is a noticeable part of a short run
     try:
-        from gpuwhy.diagnose.text import explain_blocks
+        from gpuwhy.reports.explain.report import explain_blocks
 
         return output.emit(explain_blocks(block for name in names for block in _blocks(name)), options)
     finally:

@@ -34,8 +34,8 @@ def main(options: argparse.Namespace) -> int:
 def _fix(options: argparse.Namespace) -> int:
     from gpuwhy.actions import history
     from gpuwhy.actions.fix import apply
-    from gpuwhy.diagnose.machine import report_of
-    from gpuwhy.diagnose.machine_cures import can_be_mended
+    from gpuwhy.reports.check.fixable import can_be_mended
+    from gpuwhy.reports.check.report import report_of
     from gpuwhy.shell import shell_of
 
     facts = check.examine(options)
@@ -47,7 +47,7 @@ def _fix(options: argparse.Namespace) -> int:
     if not can_be_mended(facts, report.findings):
         nothing_wrong = report.status == "healthy"
         dialogue.say(
-            "There is nothing to fix." if nothing_wrong else "gpuwhy fix cannot mend this, and changed nothing."
+            "There is nothing to fix." if nothing_wrong else "gpuwhy fix cannot fix this, and changed nothing."
         )
         code = output.emit(report, options)
         return check.UNREADABLE_INPUT if facts.install.error else code

@@ -14,6 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from gpuwhy.diagnose import gpus
+    from gpuwhy.reports.check import gpu_list
 
-    return output.emit(gpus.report(os.environ), options)
+    return output.emit(gpu_list.report(os.environ), options)

@@ -9,8 +9,8 @@ from gpuwhy.cli import output, values
 from gpuwhy.errors import GpuwhyError
 
 if TYPE_CHECKING:
-    from gpuwhy.actions.tune.settings import Setting
     from gpuwhy.record.writer import Writer
+    from gpuwhy.tune.settings import Setting
 
 SUMMARY = "run a job unchanged, and say what it did with the GPU"
 EXAMPLES = (
@@ -24,7 +24,7 @@ EXAMPLES = (
 
 def add_gpu_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--gpu", metavar="SPEC", help="use only this card: nvidia-smi's index, a list, a UUID, a name, free or free:N"
+        "--gpu", metavar="SPEC", help="use only this GPU: nvidia-smi's index, a list, a UUID, a name, free or free:N"
     )
 
 
@@ -49,14 +49,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     command, settings = command_of(options, "run"), []
     if options.set:
-        from gpuwhy.actions.tune.settings import parse
+        from gpuwhy.tune.settings import parse
 
         settings = parse(options.set)
-    return run(command, options, settings=settings, cards=choose_gpu(options))
+    return run(command, options, settings=settings, gpus=choose_gpu(options))
 
 
 def choose_gpu(options: argparse.Namespace) -> str | None:
-    """Return a spec that names the same cards again, which `free` would not."""
+    """Return a spec that names the same GPUs again, which `free` would not."""
     if options.gpu is None:
         return None
     from gpuwhy.actions.choose import choose_for_job
@@ -67,7 +67,7 @@ def choose_gpu(options: argparse.Namespace) -> str | None:
 
 
 def command_of(options: argparse.Namespace, name: str) -> list[str]:
-    from gpuwhy.supervise.command import resolve
+    from gpuwhy.runner.command import resolve
 
     words = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not words:
@@ -81,12 +81,12 @@ def run(
     options: argparse.Namespace,
     notes: Sequence[str] = (),
     settings: Sequence[Setting] = (),
-    cards: str | None = None,
+    gpus: str | None = None,
 ) -> int:
     """Whatever goes wrong with the report, the exit code is the job's."""
     from gpuwhy.record.writer import open_record
+    from gpuwhy.runner import job, signals
     from gpuwhy.shell import quote_here
-    from gpuwhy.supervise import job, signals
 
     writer, trouble = open_record(options.record, command, os.environ)
     if trouble:
@@ -94,8 +94,8 @@ def run(
     elif writer and "SLURM_JOB_ID" in os.environ:  # the job may be killed with gpuwhy, leaving only this
         show = f"gpuwhy show {quote_here(str(writer.folder))}"
         output.say(f"recording to {writer.folder}. To read it at any time: {show}")
-    if writer and cards:
-        writer.add("chosen", cards=cards)
+    if writer and gpus:
+        writer.add("chosen", cards=gpus)
     account = _carry(settings, writer) if settings else tuple
     outcome = job.run(command, writer, options.steps, getattr(options, "hang_after", None))
     if writer:
@@ -109,7 +109,7 @@ def run(
 
 def _carry(settings: Sequence[Setting], writer: Writer | None) -> Callable[[], Iterable[str]]:
     """Return what tells, once the job has ended, which of them reached it."""
-    from gpuwhy.actions.tune.settings import account, plan_for
+    from gpuwhy.tune.settings import account, plan_for
 
     if writer is None:
         raise GpuwhyError(
@@ -124,7 +124,7 @@ def _carry(settings: Sequence[Setting], writer: Writer | None) -> Callable[[], I
 
 
 def report(writer: Writer, options: argparse.Namespace, notes: Sequence[str]) -> None:
-    from gpuwhy.supervise.aftermath import conclude
+    from gpuwhy.runner.finalize import conclude
 
     try:
         found = conclude(writer, os.environ, notes).report

@@ -22,10 +22,10 @@ def main(options: argparse.Namespace) -> int:
     from gpuwhy.record import nodes, store
 
     if options.list:
-        from gpuwhy.diagnose.records import listing
+        from gpuwhy.reports.run.records import listing
 
         return output.emit(listing(store.folder_of_records(options.record)), options)
-    from gpuwhy.diagnose.job import minding_damage, report_on
+    from gpuwhy.reports.run.report import minding_damage, report_on
 
     folders = nodes.find_job(options.record, options.all_nodes)
     with minding_damage(folders):

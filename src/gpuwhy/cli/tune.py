@@ -8,9 +8,9 @@ from gpuwhy.cli import output, run, values
 from gpuwhy.errors import GpuwhyError
 
 if TYPE_CHECKING:
-    from gpuwhy.actions.tune.barrier.client import Enclosure
+    from gpuwhy.tune.barrier.client import Enclosure
 
-SUMMARY = "try the cures for a slow job, measure them, and hand over the patch"
+SUMMARY = "try the fixes for a slow job, measure them, and hand over the patch"
 EXAMPLES = (
     "gpuwhy tune train.py",
     "gpuwhy tune --yes --apply --budget 120 -- accelerate launch train.py",
@@ -49,9 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from gpuwhy.actions.tune.barrier.client import enclosure_for
-    from gpuwhy.actions.tune.promise import require_a_barrier
-    from gpuwhy.actions.tune.reach import require_reachable
+    from gpuwhy.tune.barrier.client import enclosure_for
+    from gpuwhy.tune.promise import require_a_barrier
+    from gpuwhy.tune.reach import require_reachable
 
     command = run.command_of(options, "tune")
     require_reachable(command)
@@ -62,7 +62,7 @@ def main(options: argparse.Namespace) -> int:
             require_a_barrier(place.choice)
         if not _agreed(typed, place, options):
             return NOT_DONE
-        from gpuwhy.actions.tune.session import tune
+        from gpuwhy.tune.session import tune
 
         run.choose_gpu(options)
         report = tune(place, command, typed, options.budget, options.allow, options.apply)
@@ -73,9 +73,9 @@ def _agreed(command: Sequence[str], place: Enclosure, options: argparse.Namespac
     import os
 
     from gpuwhy.actions.dialogue import Dialogue
-    from gpuwhy.actions.tune.promise import promise
     from gpuwhy.collect.system import describe
     from gpuwhy.shell import shell_of
+    from gpuwhy.tune.promise import promise
 
     dialogue = Dialogue(sys.stderr, shell_of(describe(os.environ)), options.yes)
     held_back = promise(place.choice, place.terms)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from gpuwhy.cli import output, values
 
 if TYPE_CHECKING:
-    from gpuwhy.diagnose.watch import Watch
+    from gpuwhy.reports.watch.report import GpuWatcher
 
 SUMMARY = "what is on the GPUs right now, and why is it idle?"
 EXAMPLES = ("gpuwhy watch", "gpuwhy watch --pid 4242 --seconds 10", "gpuwhy watch --seconds 5 --format json")
@@ -42,11 +42,11 @@ def _interval(text: str) -> float:
 
 
 def main(options: argparse.Namespace) -> int:
-    from gpuwhy.diagnose.watch import Watch
+    from gpuwhy.reports.watch.report import GpuWatcher
 
     live = _has_screen() and options.seconds is None and options.format == "text" and not options.output
     seconds = None if live else options.seconds or SECONDS
-    with contextlib.closing(Watch(os.environ, options.pid, seconds)) as watch:
+    with contextlib.closing(GpuWatcher(os.environ, options.pid, seconds)) as watch:
         if seconds:
             watch.wait(options.interval or (SHORT_INTERVAL if seconds <= SHORT else LIVE_INTERVAL))
         elif not watch.is_over:
@@ -62,7 +62,7 @@ def _has_screen() -> bool:
     return False
 
 
-def _show(watch: Watch, interval: float) -> None:
+def _show(watch: GpuWatcher, interval: float) -> None:
     from gpuwhy.render.screen import Screen
 
     with contextlib.suppress(KeyboardInterrupt), Screen() as screen:

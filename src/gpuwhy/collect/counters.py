@@ -1,4 +1,4 @@
-"""What Windows counts of each process on each card, which NVML cannot tell there. Task Manager reads the same."""
+"""What Windows counts of each process on each GPU, which NVML cannot tell there. Task Manager reads the same."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ ENGINES = r"\GPU Engine(*)\Utilization Percentage"
 DEDICATED, SHARED = r"\GPU Process Memory(*)\Dedicated Usage", r"\GPU Process Memory(*)\Shared Usage"
 ADAPTERS = r"\GPU Adapter Memory(*)\Dedicated Usage"
 CUDA_SECONDS = 5.0
-LEAST_TO_GUESS = 512 << 20  # in use on a card: an idle one looks like any other adapter
+LEAST_TO_GUESS = 512 << 20  # in use on a GPU: an idle one looks like any other adapter
 GUESS_TOLERANCE = 0.25
 
 _INSTANCE = re.compile(
@@ -29,8 +29,8 @@ _INSTANCE = re.compile(
 
 @dataclass
 class ProcessUse:
-    dedicated: int | None = None  # bytes of the card's own memory
-    shared: int | None = None  # bytes of system RAM that the card can reach: what spilled, and pinned buffers
+    dedicated: int | None = None  # bytes of the GPU's own memory
+    shared: int | None = None  # bytes of system RAM that the GPU can reach: what spilled, and pinned buffers
     engines: dict[str, float] = field(default_factory=dict)  # busy shares, by Task Manager's names: "3D", "Cuda"
 
     @property
@@ -39,10 +39,10 @@ class ProcessUse:
 
 
 @dataclass
-class CardUse:
+class GpuUse:
     dedicated: int | None = None
     processes: dict[int, ProcessUse] = field(default_factory=dict)
-    guessed: bool = False  # CUDA did not say which adapter this card is, so it was told by its memory in use
+    guessed: bool = False  # CUDA did not say which adapter this GPU is, so it was told by its memory in use
 
 
 class GpuCounters:
@@ -51,43 +51,43 @@ class GpuCounters:
         self._luids = _luids_by_uuid() if self._query.works else {}
         self._guesses: dict[str | None, int] = {}
 
-    def read(self, cards: Sequence[Gpu]) -> dict[int | None, CardUse]:
+    def read(self, gpus: Sequence[Gpu]) -> dict[int | None, GpuUse]:
         """By nvidia-smi's index. Engines are those in use since the last reading, so the first has none."""
         adapters = adapters_of(self._query.collect())
         found = {}
-        for card in cards:
-            luid = self._luids.get(card.uuid) or self._guess(card, adapters)
+        for gpu in gpus:
+            luid = self._luids.get(gpu.uuid) or self._guess(gpu, adapters)
             if luid in adapters:
-                adapters[luid].guessed = card.uuid not in self._luids
-                found[card.index] = adapters[luid]
+                adapters[luid].guessed = gpu.uuid not in self._luids
+                found[gpu.index] = adapters[luid]
         return found
 
-    def _guess(self, card: Gpu, adapters: Mapping[int, CardUse]) -> int | None:
-        if card.uuid not in self._guesses:
+    def _guess(self, gpu: Gpu, adapters: Mapping[int, GpuUse]) -> int | None:
+        if gpu.uuid not in self._guesses:
             taken = {*self._luids.values(), *self._guesses.values()}
-            luid = adapter_by_memory(card, {luid: use for luid, use in adapters.items() if luid not in taken})
-            self._guesses.update({card.uuid: luid} if luid else {})
-        return self._guesses.get(card.uuid)
+            luid = adapter_by_memory(gpu, {luid: use for luid, use in adapters.items() if luid not in taken})
+            self._guesses.update({gpu.uuid: luid} if luid else {})
+        return self._guesses.get(gpu.uuid)
 
 
-def adapter_by_memory(card: Gpu, adapters: Mapping[int, CardUse]) -> int | None:
-    """The one adapter that has as much memory in use as NVML says of this card."""
-    used = card.memory_used_bytes or 0
+def adapter_by_memory(gpu: Gpu, adapters: Mapping[int, GpuUse]) -> int | None:
+    """The one adapter that has as much memory in use as NVML says of this GPU."""
+    used = gpu.memory_used_bytes or 0
     alike = [luid for luid, use in adapters.items() if abs((use.dedicated or 0) - used) <= GUESS_TOLERANCE * used]
     return alike[0] if len(alike) == 1 and used >= LEAST_TO_GUESS else None
 
 
-def adapters_of(values: Mapping[str, Iterable[tuple[str, float]]]) -> dict[int, CardUse]:
+def adapters_of(values: Mapping[str, Iterable[tuple[str, float]]]) -> dict[int, GpuUse]:
     """By LUID, the number that Windows gives an adapter until it restarts."""
-    adapters: dict[int, CardUse] = collections.defaultdict(CardUse)
+    adapters: dict[int, GpuUse] = collections.defaultdict(GpuUse)
 
-    def instances(path: str) -> Iterator[tuple[CardUse, re.Match[str], float]]:
+    def instances(path: str) -> Iterator[tuple[GpuUse, re.Match[str], float]]:
         for name, value in values.get(path, ()):
             parts = _INSTANCE.match(name)
             if parts and bool(parts["pid"]) == (path != ADAPTERS):
                 yield adapters[int(parts["high"], 16) << 32 | int(parts["low"], 16)], parts, value
 
-    def process(adapter: CardUse, parts: re.Match[str]) -> ProcessUse:
+    def process(adapter: GpuUse, parts: re.Match[str]) -> ProcessUse:
         return adapter.processes.setdefault(int(parts["pid"]), ProcessUse())
 
     for adapter, _, value in instances(ADAPTERS):

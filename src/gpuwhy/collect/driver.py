@@ -1,4 +1,4 @@
-"""The driver and its cards, from what NVML and CUDA each answer in a child process."""
+"""The driver and its GPUs, from what NVML and CUDA each answer in a child process."""
 
 from __future__ import annotations
 
@@ -56,34 +56,34 @@ def read_driver(nvml: Answer, cuda: Answer) -> Driver:
     )
 
 
-def read_cards(nvml: Answer, cuda: Answer) -> tuple[Gpu, ...]:
+def read_gpus(nvml: Answer, cuda: Answer) -> tuple[Gpu, ...]:
     """In nvidia-smi's order where NVML answers, else in CUDA's."""
     seen = [
         Gpu(device["name"], uuid=device["uuid"], capability=_pair(device["capability"]), cuda_index=index)
         for index, device in enumerate(cuda.facts.get("devices", ()))
     ]
-    cards = [_card(card) for card in nvml.facts.get("cards", ())]
-    if not cards or (len(cards) < len(seen) and len(cards) != nvml.facts.get("count")):
+    gpus = [_gpu(entry) for entry in nvml.facts.get("gpus", ())]
+    if not gpus or (len(gpus) < len(seen) and len(gpus) != nvml.facts.get("count")):
         return tuple(seen)
     by_uuid = {gpu.uuid: gpu for gpu in seen if gpu.uuid}
-    return tuple(_with_cuda(card, by_uuid.get(card.uuid or "")) for card in cards)
+    return tuple(_with_cuda(entry, by_uuid.get(entry.uuid or "")) for entry in gpus)
 
 
-def _with_cuda(card: Gpu, seen: Gpu | None) -> Gpu:
-    return replace(card, cuda_index=seen.cuda_index, capability=card.capability or seen.capability) if seen else card
+def _with_cuda(gpu: Gpu, seen: Gpu | None) -> Gpu:
+    return replace(gpu, cuda_index=seen.cuda_index, capability=gpu.capability or seen.capability) if seen else gpu
 
 
-def _card(card: Mapping[str, Any]) -> Gpu:
+def _gpu(gpu: Mapping[str, Any]) -> Gpu:
     return Gpu(
-        name=card.get("name"),
-        index=card["index"],
-        uuid=card.get("uuid"),
-        capability=_pair(card.get("capability")),
-        memory_bytes=card.get("memory"),
-        memory_used_bytes=card.get("used"),
-        bus_id=card.get("bus"),
-        compute_mode=_MODES.get(card.get("mode", -1)),
-        wddm=None if card.get("driver_model") is None else card["driver_model"] == WDDM,
+        name=gpu.get("name"),
+        index=gpu["index"],
+        uuid=gpu.get("uuid"),
+        capability=_pair(gpu.get("capability")),
+        memory_bytes=gpu.get("memory"),
+        memory_used_bytes=gpu.get("used"),
+        bus_id=gpu.get("bus"),
+        compute_mode=_MODES.get(gpu.get("mode", -1)),
+        wddm=None if gpu.get("driver_model") is None else gpu["driver_model"] == WDDM,
     )
 
 

@@ -67,7 +67,7 @@ def numbered_as_in_task_manager(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
 
 
 def _present_pci_devices() -> list[str]:
-    """The registry alone also remembers cards that were taken out."""
+    """The registry alone also remembers GPUs that were taken out."""
     if sys.platform != "win32":
         return []
     import ctypes

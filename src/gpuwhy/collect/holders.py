@@ -37,16 +37,16 @@ def started_torch() -> Any:
 
 
 def pools() -> tuple[Pool, ...]:
-    """Only of cards that are in use: asking another for its free memory would make a context there."""
+    """Only of GPUs that are in use: asking another for its free memory would make a context there."""
     torch, found = started_torch(), []
     for index in range(torch.cuda.device_count() if torch else 0):
         cuda = torch.cuda
         if cuda.max_memory_reserved(index):
-            card, free = cuda.get_device_properties(index), None
+            gpu, free = cuda.get_device_properties(index), None
             with contextlib.suppress(RuntimeError):
                 free = cuda.mem_get_info(index)[0]
             used = cuda.memory_allocated(index), cuda.memory_reserved(index)
-            found.append(Pool(f"cuda:{index}", card.name, *used, card.total_memory, free))
+            found.append(Pool(f"cuda:{index}", gpu.name, *used, gpu.total_memory, free))
     return tuple(found)
 
 

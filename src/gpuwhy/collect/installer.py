@@ -1,4 +1,4 @@
-"""Which tool manages an environment, so that the cure is not undone by its next run."""
+"""Which tool manages an environment, so that the fix is not undone by its next run."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The cards, their numbers and their users. The driver is asked in child processes, so CUDA stays unstarted here."""
+"""The GPUs, their numbers and their users. The driver is asked in child processes, so CUDA stays unstarted here."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Mapping
 import psutil
 
 from gpuwhy.collect import driver, system
-from gpuwhy.collect.counters import CardUse, GpuCounters
+from gpuwhy.collect.counters import GpuCounters, GpuUse
 from gpuwhy.collect.grant import grant_of
 from gpuwhy.collect.machine import DRIVER_SECONDS, combine
 from gpuwhy.collect.programs import may_use_cuda
@@ -28,8 +28,10 @@ def take(environ: Mapping[str, str]) -> Inventory:
         described = system.describe(environ)
         nvml, here, by_slot = (child.answer() for child in children)
     machine = combine(described, nvml, here, masked=VISIBLE_DEVICES in environ)
-    positions = {card["uuid"]: number for number, card in enumerate(by_slot.facts.get("devices", ())) if card["uuid"]}
-    uses = {card["index"]: card for card in nvml.facts.get("cards", ())}
+    positions = {
+        entry["uuid"]: number for number, entry in enumerate(by_slot.facts.get("devices", ())) if entry["uuid"]
+    }
+    uses = {entry["index"]: entry for entry in nvml.facts.get("gpus", ())}
     grantor, granted = grant_of(machine, environ)
     counted, slots = GpuCounters().read(machine.nvidia), []
     for gpu in machine.nvidia:
@@ -41,7 +43,7 @@ def take(environ: Mapping[str, str]) -> Inventory:
     return Inventory(machine, tuple(slots), grantor)
 
 
-def _tenant(pid: int, size: int | None, counted: CardUse | None) -> Tenant:
+def _tenant(pid: int, size: int | None, counted: GpuUse | None) -> Tenant:
     if size is None and counted and pid in counted.processes:
         size = counted.processes[pid].dedicated
     name = user = None

@@ -1,4 +1,4 @@
-"""What the cards and the processors are doing while a job runs."""
+"""What the GPUs and the processors are doing while a job runs."""
 
 from __future__ import annotations
 
@@ -11,38 +11,38 @@ from typing import Any, Sequence
 import psutil
 
 from gpuwhy.collect import nvml
-from gpuwhy.collect.counters import CardUse, GpuCounters
+from gpuwhy.collect.counters import GpuCounters, GpuUse
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.probe import system
 
 GPU_SAMPLES = 1  # NVML's number for its buffer of busy shares
 SM_CLOCK = 1
-LONGEST_PERIOD = 1.0  # of NVML's sampling, on any card
-COUNTED_SHARE = 0.5  # of NVML's busy share, that Windows' counters must account for to be believed
-UNCOUNTED = 0.05  # of a card's time, by which the two may differ anyway
+LONGEST_PERIOD = 1.0  # of NVML's sampling, on any GPU
+COUNTED_SHARE = 0.5  # of NVML's GPU utilization, that Windows' counters must account for to be believed
+UNCOUNTED = 0.05  # of a GPU's time, by which the two may differ anyway
 FADING = 0.9  # from one reading to the next
 
 
 class Belief:
-    """Whether Windows' counters account for a card's load. Some drivers book CUDA's work on no engine."""
+    """Whether Windows' counters account for a GPU's load. Some drivers book CUDA's work on no engine."""
 
     def __init__(self) -> None:
         self._busy = self._missed = 0.0
 
-    def judge(self, periods: Sequence[Sequence[float]], card: CardUse) -> bool:
+    def judge(self, periods: Sequence[Sequence[float]], gpu: GpuUse) -> bool:
         """Counters that have lately missed the job's work are not believed in its gaps either."""
         self._busy = periods[-1][2] if periods else self._busy
-        largest = max(card.processes.values(), key=lambda use: use.dedicated or 0, default=None)
+        largest = max(gpu.processes.values(), key=lambda use: use.dedicated or 0, default=None)
         needed = COUNTED_SHARE * self._busy
         if largest and not largest.busy:  # it may be the job, and what is counted only the desktop's
             needed = max(needed, self._busy - UNCOUNTED)
-        missed = needed - sum(use.busy for use in card.processes.values())
+        missed = needed - sum(use.busy for use in gpu.processes.values())
         self._missed = FADING * self._missed + missed
         return max(missed, self._missed) <= 0
 
 
-class CardLoad:
-    """Each reading says what a card did since the one before."""
+class GpuLoad:
+    """Each reading says what a GPU did since the one before."""
 
     def __init__(self) -> None:
         self._handles = nvml.handles() if nvml.start() is None else {}
@@ -54,8 +54,8 @@ class CardLoad:
 
     def read(self) -> list[dict[str, Any]]:
         readings = {index: self._read(index, handle) for index, handle in self._handles.items()}
-        cards = [Gpu(index=i, uuid=self._uuids[i], memory_used_bytes=one["memory"]) for i, one in readings.items()]
-        counted = self._counters.read(cards)
+        gpus = [Gpu(index=i, uuid=self._uuids[i], memory_used_bytes=one["memory"]) for i, one in readings.items()]
+        counted = self._counters.read(gpus)
         for index in readings.keys() & counted.keys():
             believed = self._beliefs[index].judge(readings[index]["busy"], counted[index])
             readings[index] = with_counters(readings[index], counted[index], believed)
@@ -87,12 +87,12 @@ class CardLoad:
         return {"processes": sizes, "shares": shares, **_if_any(refused=refused, drawing=drawing)}
 
     def _busy(self, index: int, handle: Any) -> list[list[float]]:
-        """Start, end and busy share of each of NVML's sampling periods."""
+        """Start, end and GPU utilization of each of NVML's sampling periods."""
         since, now = self._since[index], time.time()
         buffered = nvml.query("DeviceGetSamples", handle, GPU_SAMPLES, int(since * 1e6))
         samples = sorted((sample.timeStamp / 1e6, sample.sampleValue.uiVal) for sample in (buffered or (0, ()))[1])
         samples = [(moment, percent) for moment, percent in samples if since < moment < now + LONGEST_PERIOD]
-        if not samples and now - since > 1.2 * LONGEST_PERIOD:  # this card keeps no buffer
+        if not samples and now - since > 1.2 * LONGEST_PERIOD:  # this GPU keeps no buffer
             rates = nvml.query("DeviceGetUtilizationRates", handle)
             samples = [(now, rates.gpu)] if rates else []
         periods = []
@@ -122,9 +122,9 @@ def _if_any(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def with_counters(reading: dict[str, Any], card: CardUse, believed: bool) -> dict[str, Any]:
+def with_counters(reading: dict[str, Any], gpu: GpuUse, believed: bool) -> dict[str, Any]:
     """Fills in what NVML leaves out on Windows. Counters that are not believed give memory, but no shares."""
-    uses = {pid: use for pid, use in card.processes.items() if pid in reading["processes"] or use.busy >= 0.01}
+    uses = {pid: use for pid, use in gpu.processes.items() if pid in reading["processes"] or use.busy >= 0.01}
     sizes = {pid: use.dedicated for pid, use in uses.items() if reading["processes"].get(pid) is None}
     shares = {pid: use.busy for pid, use in uses.items() if use.busy}
     without_cuda = () if reading.get("refused") else uses.keys() - reading["processes"].keys()
@@ -136,12 +136,12 @@ def with_counters(reading: dict[str, Any], card: CardUse, believed: bool) -> dic
         "shares": reading["shares"] or (shares if believed else {}),
         "shared": {pid: use.shared for pid, use in uses.items() if use.shared is not None},
         "engines": {pid: use.engines for pid, use in uses.items() if use.engines},
-        "guessed": card.guessed,
+        "guessed": gpu.guessed,
     }
 
 
 def merged(readings: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """One card's readings as one: the last, with the mean of their busy shares."""
+    """One GPU's readings as one: the last, with the mean of their busy shares."""
     periods = [period for reading in readings for period in reading["busy"]]
     if len(readings) == 1 or not periods:
         return readings[-1]

@@ -1,4 +1,4 @@
-"""This machine: its system, its cards and their driver."""
+"""This machine: its system, its GPUs and their driver."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from gpuwhy.collect.child import Answer
 from gpuwhy.facts.launch import VISIBLE_DEVICES
 from gpuwhy.facts.machine import Machine
 
-# A large server without persistence mode needs several seconds to wake its cards.
+# A large server without persistence mode needs several seconds to wake its GPUs.
 DRIVER_SECONDS = 20.0
 
 
@@ -35,12 +35,12 @@ class MachineSurvey:
 
 
 def combine(machine: Machine, nvml: Answer, cuda: Answer, masked: bool) -> Machine:
-    cards, count = driver.read_cards(nvml, cuda), nvml.facts.get("count")
-    if count is None and cards and not masked:
-        count = len(cards)
+    nvidia, count = driver.read_gpus(nvml, cuda), nvml.facts.get("count")
+    if count is None and nvidia and not masked:
+        count = len(nvidia)
     gpus = machine.gpus
-    if cards:
-        gpus = cards + tuple(gpu for gpu in machine.gpus or () if gpu.vendor != "nvidia")
+    if nvidia:
+        gpus = nvidia + tuple(gpu for gpu in machine.gpus or () if gpu.vendor != "nvidia")
     if gpus and machine.gpus and machine.system == "windows":  # only where the adapters of all makes are known
         gpus = hardware.numbered_as_in_task_manager(gpus)
     kernel_side = machine.driver

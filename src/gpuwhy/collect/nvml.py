@@ -1,4 +1,4 @@
-"""The one gateway to NVML. What a card or driver cannot answer comes back as `None`, never as 0."""
+"""The one gateway to NVML. What a GPU or driver cannot answer comes back as `None`, never as 0."""
 
 from __future__ import annotations
 
@@ -32,6 +32,6 @@ def query(function: str, *arguments: Any) -> Any:
 
 
 def handles() -> dict[int, Any]:
-    """The cards that answer, by nvidia-smi's index."""
+    """The GPUs that answer, by nvidia-smi's index."""
     found = {index: query("DeviceGetHandleByIndex", index) for index in range(query("DeviceGetCount") or 0)}
     return {index: handle for index, handle in found.items() if handle is not None}

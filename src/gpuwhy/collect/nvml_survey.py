@@ -1,4 +1,4 @@
-"""Runs in a child process: asks NVML about the driver and each card. A sick driver can hang any of these calls."""
+"""Runs in a child process: asks NVML about the driver and each GPU. A sick driver can hang any of these calls."""
 
 from __future__ import annotations
 
@@ -26,21 +26,21 @@ def main(with_use: bool = False) -> None:
     say(version=ask("SystemGetDriverVersion"), cuda=ask("SystemGetCudaDriverVersion"))
     count = ask("DeviceGetCount")
     say(count=count)
-    cards: list[dict[str, Any]] = []
+    gpus: list[dict[str, Any]] = []
     for index in range(count or 0):
-        card: dict[str, Any] = {"index": index}
-        cards.append(card)
+        gpu: dict[str, Any] = {"index": index}
+        gpus.append(gpu)
         handle = ask("DeviceGetHandleByIndex", index)
         if handle is not None:
-            card.update(name=ask("DeviceGetName", handle), uuid=ask("DeviceGetUUID", handle))
-            card.update(capability=ask("DeviceGetCudaComputeCapability", handle))
-            say(cards=cards)
+            gpu.update(name=ask("DeviceGetName", handle), uuid=ask("DeviceGetUUID", handle))
+            gpu.update(capability=ask("DeviceGetCudaComputeCapability", handle))
+            say(gpus=gpus)
             memory, bus = ask("DeviceGetMemoryInfo", handle), ask("DeviceGetPciInfo", handle)
-            card.update(memory=memory and memory.total, used=memory and memory.used)
-            card.update(bus=bus and _text(bus.busId), mode=ask("DeviceGetComputeMode", handle))
-            card.update(driver_model=(ask("DeviceGetDriverModel", handle) or [None])[0])
-            card.update(_use(handle, memory) if with_use else {})
-        say(cards=cards)
+            gpu.update(memory=memory and memory.total, used=memory and memory.used)
+            gpu.update(bus=bus and _text(bus.busId), mode=ask("DeviceGetComputeMode", handle))
+            gpu.update(driver_model=(ask("DeviceGetDriverModel", handle) or [None])[0])
+            gpu.update(_use(handle, memory) if with_use else {})
+        say(gpus=gpus)
 
 
 def _use(handle: Any, memory: Any) -> dict[str, Any]:

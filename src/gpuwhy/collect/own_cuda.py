@@ -1,4 +1,4 @@
-"""Whether CUDA has started in this very process, and with which cards. Asking does not start it."""
+"""Whether CUDA has started in this very process, and with which GPUs. Asking does not start it."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ NOT_INITIALISED = 3
 SECONDS = 20.0
 
 
-def cards() -> tuple[str | None, ...] | None:
-    """The UUID of each cuda:N. None while CUDA has yet to read its variables; empty if it did and found no card.
+def gpus() -> tuple[str | None, ...] | None:
+    """The UUID of each cuda:N. None while CUDA has yet to read its variables; empty if it did and found no GPU.
 
     torch.cuda.is_initialized() cannot tell: it stays False after is_available(), which has settled the matter.
     """
@@ -32,7 +32,7 @@ def cards() -> tuple[str | None, ...] | None:
     if error == NOT_INITIALISED and sys.platform == "win32":
         return None
     described: list[Any] = [describe(driver, ordinal) for ordinal in range(0 if error else count.value)]
-    return tuple(card["uuid"] for card in described)
+    return tuple(gpu["uuid"] for gpu in described)
 
 
 def lasting_error() -> str | None:

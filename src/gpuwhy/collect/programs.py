@@ -29,7 +29,7 @@ class Usage(NamedTuple):
     """The counters are totals since the process began."""
 
     cpu: float
-    wakes: int  # counted only for a process that is on a card, or chosen
+    wakes: int  # counted only for a process that is on a GPU, or chosen
     ram: int
     running: bool
 
@@ -56,7 +56,7 @@ class Programs:
     """Follows every Python, the processes that NVML lists, and those that were chosen."""
 
     def __init__(self, sweep_seconds: float) -> None:
-        """A server may have hundreds of Pythons, so those on no card are read only once in `sweep_seconds`."""
+        """A server may have hundreds of Pythons, so those on no GPU are read only once in `sweep_seconds`."""
         self._sweep_seconds, self._swept = sweep_seconds, -math.inf
         self._followed: dict[int, _Followed] = {}
         self._listed: AbstractSet[int] = set()
@@ -79,7 +79,7 @@ class Programs:
                 del self._followed[pid]
                 continue
             usages[pid] = usage
-            if due or pid in newly:  # one that has just come onto a card has loaded the driver
+            if due or pid in newly:  # one that has just come onto a GPU has loaded the driver
                 followed.look(usage, anyway=pid in newly)
         return {pid: followed.program for pid, followed in self._followed.items()}, usages
 
@@ -149,7 +149,7 @@ def _with_libraries(program: Program, process: psutil.Process) -> Program:
     if not torch:
         return program
     environ = _ask(process.environ) or {}
-    job = os.environ.get("SLURM_JOB_ID")  # inside one job, NVML shows only the cards of that job
+    job = os.environ.get("SLURM_JOB_ID")  # inside one job, NVML shows only the GPUs of that job
     return replace(
         program,
         torch=torch[1],

@@ -29,7 +29,7 @@ Frames = Tuple[Tuple[str, int, str], ...]  # file, line and function; innermost 
 
 
 class Span(NamedTuple):
-    """A stretch of the wall clock for which a thread's stack was the same."""
+    """An interval of the wall clock for which a thread's stack was the same."""
 
     start: float
     end: float

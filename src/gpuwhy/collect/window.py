@@ -1,4 +1,4 @@
-"""The latest readings of the cards and the processes, for as far back as they are judged."""
+"""The latest readings of the GPUs and the processes, for as far back as they are judged."""
 
 from __future__ import annotations
 
@@ -16,26 +16,26 @@ LONGEST_UNSWEPT = 3.0  # seconds
 
 class Moment(NamedTuple):
     time: float
-    cards: dict[int, dict[str, Any]]  # as `CardLoad` reads them, by nvidia-smi's index
+    gpus: dict[int, dict[str, Any]]  # as `CardLoad` reads them, by nvidia-smi's index
     programs: dict[int, Program]
     usages: dict[int, Usage]
     family: frozenset[int]  # the chosen process, and all that it has started
-    withheld: frozenset[int] = frozenset()  # other users' processes that are on a card, and hidden from this user
+    withheld: frozenset[int] = frozenset()  # other users' processes that are on a GPU, and hidden from this user
 
     @property
     def listed(self) -> set[int]:
-        return _listed(self.cards)
+        return _listed(self.gpus)
 
 
-def _listed(cards: dict[int, dict[str, Any]]) -> set[int]:
-    return {pid for card in cards.values() for pid in card["processes"]}
+def _listed(gpus: dict[int, dict[str, Any]]) -> set[int]:
+    return {pid for gpu in gpus.values() for pid in gpu["processes"]}
 
 
 class Window:
-    def __init__(self, seconds: float, pid: int | None, has_cards: bool) -> None:
+    def __init__(self, seconds: float, pid: int | None, has_gpus: bool) -> None:
         self._seconds, self._pid = seconds, pid
         self._load, self._programs = (
-            load.CardLoad() if has_cards else None,
+            load.GpuLoad() if has_gpus else None,
             Programs(min(seconds / SWEEPS, LONGEST_UNSWEPT)),
         )
         self.moments: collections.deque[Moment] = collections.deque()
@@ -45,19 +45,19 @@ class Window:
         """Once the chosen process has ended, the window stays as it last was."""
         if self.ended:
             return
-        cards = {card["index"]: card for card in self._load.read()} if self._load else {}
+        gpus = {gpu["index"]: gpu for gpu in self._load.read()} if self._load else {}
         family = frozenset(process.pid for process in load.family(self._pid)) if self._pid else frozenset()
-        programs, usages = self._programs.read(_listed(cards), family)
+        programs, usages = self._programs.read(_listed(gpus), family)
         if self._pid and self._pid not in programs:
             self._end()
             return
-        withheld = frozenset(filter(load.is_withheld, _listed(cards) - programs.keys()))
-        self.moments.append(Moment(time.time(), cards, programs, usages, family, withheld))
+        withheld = frozenset(filter(load.is_withheld, _listed(gpus) - programs.keys()))
+        self.moments.append(Moment(time.time(), gpus, programs, usages, family, withheld))
         while len(self.moments) > 2 and self.moments[1].time <= self.moments[-1].time - self._seconds:
             self.moments.popleft()
 
     def _end(self) -> None:
-        """A job leaves its card before it ends, and its launcher ends later still."""
+        """A job leaves its GPU before it ends, and its launcher ends later still."""
         self.ended = True
         while any(moment.family & moment.listed for moment in self.moments):
             if self.moments[-1].family & self.moments[-1].listed:

@@ -36,7 +36,7 @@ class Facts:
     session: Session | None = None  # for the Python API: the process that asks
     watched: Watched | None = None  # for `gpuwhy watch`: a job that is seen from outside
     group: Group | None = None  # of a job with several ranks; `job` is then the one that matters most
-    windows: WindowsUse | None = None  # for a run on a card that Windows manages
+    windows: WindowsUse | None = None  # for a run on a GPU that Windows manages
     ending: Ending | None = None  # of a run that did not simply finish
     hang: Hang | None = None
 

@@ -1,4 +1,4 @@
-"""The cards of this machine as they are now: who uses each, and which this job may have."""
+"""The GPUs of this machine as they are now: who uses each, and which this job may have."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Tenant:
 
 @dataclass(frozen=True)
 class Slot:
-    """An NVIDIA card."""
+    """An NVIDIA GPU."""
 
     gpu: Gpu
     free_bytes: int | None = None
@@ -32,4 +32,4 @@ class Slot:
 class Inventory:
     machine: Machine
     slots: tuple[Slot, ...]
-    grantor: str | None = None  # what limits this job to some of the cards, such as "Slurm"
+    grantor: str | None = None  # what limits this job to some of the GPUs, such as "Slurm"

@@ -59,7 +59,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Crew:
+class WorkerPool:
     """A loader's workers."""
 
     costs: tuple[Cost, ...]  # of one batch
@@ -93,7 +93,7 @@ class Loader:
     restart_wait: float = 0.0  # the part of `wait` that goes to stopping and starting workers
     edge_wait: float = 0.0  # the part of `wait` at the first and last batch of each epoch, whatever its cause
     batch_seconds: float | None = None  # to make one batch, not counting waits for a core
-    crew: Crew | None = None
+    pool: WorkerPool | None = None
     maker: str | None = None  # the function that the line at made_at calls, if that is not DataLoader itself
     maker_takes: tuple[str, ...] = ()  # which of the loader's options that function has too
 
@@ -102,7 +102,7 @@ class Loader:
 class Model:
     number: int
     name: str | None  # None when only the loss was seen
-    devices: tuple[str, ...]  # that hold its weights, the chief one first
+    devices: tuple[str, ...]  # that hold its weights, the primary one first
     called_at: Location | None = None
     batch_device: str | None = None
     parameters: int = 0
@@ -124,18 +124,18 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Neighbours:
-    """Other processes that compute on the job's card. Shares are of the card's time."""
+class OtherProcesses:
+    """Other processes that compute on the job's GPU. Shares are of the GPU's time."""
 
     share: float
-    pid: int | None = None  # of the busiest; None where the card was only seen to be busy before the job began
+    pid: int | None = None  # of the busiest; None where the GPU was only seen to be busy before the job began
     own: float | None = None  # the job's, where NVML tells the processes apart
     pending: float = 0.0  # in which the job had work queued or running
     desktop: bool = False  # all of them draw, as a desktop's programs and games do
 
 
 @dataclass(frozen=True)
-class Pace:
+class StepTiming:
     """The steady part of the run."""
 
     steps: int
@@ -145,7 +145,7 @@ class Pace:
     busy: float | None = None  # the GPU's share, from 0 to 1
     busy_range: tuple[float, float] | None = None  # where the ways of measuring it disagree
     busy_source: str | None = None
-    neighbours: Neighbours | None = None
+    other_processes: OtherProcesses | None = None
     queued: float = 0.0  # ready to run, with no core free
     process_cpu: float = 0.0
     thread_cpu: float = 0.0
@@ -155,7 +155,7 @@ class Pace:
     @property
     def gpu(self) -> float:
         """The GPU's own time for a step, with any that it spends behind other processes."""
-        return self.step * (self.neighbours.pending if self.neighbours else self.busy or 0.0)
+        return self.step * (self.other_processes.pending if self.other_processes else self.busy or 0.0)
 
 
 @dataclass(frozen=True)
@@ -237,7 +237,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Stray:
+class LeftOnCpu:
     """What was left on the CPU when an operation met two devices."""
 
     name: str
@@ -250,7 +250,7 @@ class Stray:
 class Crash:
     message: str
     location: Location | None
-    stray: Stray | None = None
+    left_on_cpu: LeftOnCpu | None = None
 
 
 @dataclass(frozen=True)
@@ -269,10 +269,10 @@ class Job:
     trains: bool = False
     startup: float | None = None
     preparations: tuple[Preparation, ...] = ()  # the longest first
-    pace: Pace | None = None
+    timing: StepTiming | None = None
     period: Period | None = None  # in place of a pace
-    models: tuple[Model, ...] = ()  # the chief one first
-    cards: tuple[Gpu, ...] = ()
+    models: tuple[Model, ...] = ()  # the primary one first
+    gpus: tuple[Gpu, ...] = ()
     costs: tuple[Cost, ...] = ()  # most idle time first
     sampling: tuple[Cost, ...] = ()  # the part of loading that goes to the loaders' samplers
     calls: tuple[Call, ...] = ()
@@ -301,7 +301,7 @@ class Job:
 
     @property
     def busy(self) -> float | None:
-        measured = self.pace or self.period
+        measured = self.timing or self.period
         return measured.busy if measured else None
 
     @property

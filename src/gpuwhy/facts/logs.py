@@ -27,7 +27,7 @@ def slowdowns_in(mask: int) -> frozenset[Slowdown]:
 
 @dataclass(frozen=True)
 class Reading:
-    """One card at one moment."""
+    """One GPU at one moment."""
 
     busy: float | None = None  # 0 to 1
     memory_used: int | None = None  # bytes
@@ -39,12 +39,12 @@ class Reading:
 
 @dataclass(frozen=True)
 class GpuTrace:
-    """One card's readings, in the order in which they were taken."""
+    """One GPU's readings, in the order in which they were taken."""
 
     label: str  # "GPU 0"
     readings: tuple[Reading, ...]
     max_clock: float | None = None
-    limit_temperature: float | None = None  # the lowest at which the driver slows the card
+    limit_temperature: float | None = None  # the lowest at which the driver slows the GPU
 
     @property
     def busy(self) -> tuple[float, ...]:
@@ -52,7 +52,7 @@ class GpuTrace:
 
     @property
     def working(self) -> tuple[float, ...]:
-        """`busy` without the idle stretches before the job started and after it ended."""
+        """`busy` without the idle intervals before the job started and after it ended."""
         busy = self.busy
         active = [index for index, share in enumerate(busy) if share > 0.1]
         return busy[active[0] : active[-1] + 1] if active else ()

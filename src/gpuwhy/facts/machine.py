@@ -1,4 +1,4 @@
-"""The computer: its system, cards and driver."""
+"""The computer: its system, GPUs and driver."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ class Gpu:
     memory_bytes: int | None = None
     memory_used_bytes: int | None = None
     bus_id: str | None = None
-    cuda_index: int | None = None  # the N of cuda:N, where CUDA started and sees this card
+    cuda_index: int | None = None  # the N of cuda:N, where CUDA started and sees this GPU
     compute_mode: ComputeMode | None = None
-    wddm: bool | None = None  # Windows manages its memory, which it does not for a card in TCC mode
+    wddm: bool | None = None  # Windows manages its memory, which it does not for a GPU in TCC mode
     task_manager_index: int | None = None  # the N of Task Manager's "GPU N": inferred, since Windows does not tell
 
 
@@ -38,7 +38,7 @@ class Driver:
     module_version: str | None = None  # of the loaded kernel module
     cuda_library: bool | None = None  # whether libcuda (nvcuda.dll) can be loaded
     cuda_error: int | None = None  # what starting CUDA returned, without PyTorch: 0 for success
-    nouveau: bool | None = None  # the open-source display driver holds the card
+    nouveau: bool | None = None  # the open-source display driver holds the GPU
     secure_boot: bool | None = None
 
 
@@ -60,7 +60,7 @@ class Machine:
     slurm: Slurm | None = None
     gpus: tuple[Gpu, ...] | None = None  # of every vendor; empty when there is known to be none
     driver: Driver = Driver()
-    # How many NVIDIA cards CUDA could number. Set it only where that is certain: a card that is mentioned is no count.
+    # How many NVIDIA GPUs CUDA could number. Set it only where that is certain: a GPU that is mentioned is no count.
     gpu_count: int | None = None
     container_gpus: bool | None = None  # whether the container was started with a request for GPUs
     processor: str | None = None  # "x86_64" or "aarch64"

@@ -22,7 +22,7 @@ class OutOfMemory:
     processes: tuple[tuple[int, int], ...] = ()  # (pid, size) of those not known to be this one
     expandable: bool | None = None  # whether this torch knows expandable_segments, judging by its message
     splittable: bool | None = None  # the same for max_split_size_mb
-    at_start: bool = False  # it failed on the job's first use of the card
+    at_start: bool = False  # it failed on the job's first use of the GPU
 
     @property
     def reserved(self) -> int | None:
@@ -41,7 +41,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Holder:
-    """Another process with memory on the card."""
+    """Another process with memory on the GPU."""
 
     pid: int
     size: int | None
@@ -51,7 +51,7 @@ class Holder:
 
 @dataclass(frozen=True)
 class Contents:
-    """What fills a card, in bytes."""
+    """What fills a GPU, in bytes."""
 
     total: int
     parameters: int
@@ -75,13 +75,13 @@ class Leak:
     per_step: float  # bytes
     steps_left: int
     maker: Location | None = None
-    keeper: Location | None = None
+    referrer: Location | None = None
     variable: str | None = None
 
 
 @dataclass(frozen=True)
-class Shortage:
-    """The job at the moment when the card ran out."""
+class OomSnapshot:
+    """The job at the moment when the GPU ran out."""
 
     contents: Contents
     requested: int
@@ -93,7 +93,7 @@ class Shortage:
     fed: bool = False  # by a loader, which confirms the batch size
     input: Input | None = None
     graph_in_eval: Location | None = None
-    model_count: int | None = None  # of parameters, on the card or not yet
+    model_count: int | None = None  # of parameters, on the GPU or not yet
     model_bytes: int | None = None
     progress: float | None = None  # through the model's layers, from 0 to 1
     checkpointing: bool = False
@@ -103,13 +103,13 @@ class Shortage:
 
 @dataclass(frozen=True)
 class Memory:
-    """A job's use of its card's memory."""
+    """A job's use of its GPU's memory."""
 
     contents: Contents | None = None  # at its fullest
     max_batch: int | None = None
     input: Input | None = None  # that the estimate assumes
     leak: Leak | None = None
     graph_in_eval: Location | None = None
-    shortage: Shortage | None = None
+    oom: OomSnapshot | None = None
     holders: tuple[Holder, ...] = ()  # largest first
     desktop: int = 0  # held before the job began, by no listed process

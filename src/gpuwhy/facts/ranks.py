@@ -19,7 +19,7 @@ class Rank:
     host: str
     state: State
     steps: int
-    card: Gpu | None = None
+    gpu: Gpu | None = None
     seconds: float = 0.0  # that the figures below rest on
     step: float | None = None
     beat: float | None = None  # from one training step to the next, which is the same for ranks that keep in step
@@ -76,9 +76,9 @@ class Group:
 
     @property
     def piles(self) -> list[list[Rank]]:
-        """The ranks on each card that has several, the fullest card first."""
+        """The ranks on each GPU that has several, the fullest GPU first."""
         on: dict[tuple[str, str], list[Rank]] = {}
         for rank in self.ranks:
-            if rank.card and rank.card.uuid and "MIG" not in (rank.card.name or ""):  # slices may share a UUID
-                on.setdefault((rank.host, rank.card.uuid), []).append(rank)
+            if rank.gpu and rank.gpu.uuid and "MIG" not in (rank.gpu.name or ""):  # slices may share a UUID
+                on.setdefault((rank.host, rank.gpu.uuid), []).append(rank)
         return sorted((ranks for ranks in on.values() if len(ranks) > 1), key=len, reverse=True)

@@ -21,7 +21,7 @@ class Holder:
 
 @dataclass(frozen=True)
 class Pool:
-    """One card's memory, in bytes, as PyTorch's allocator in this process sees it."""
+    """One GPU's memory, in bytes, as PyTorch's allocator in this process sees it."""
 
     device: str
     name: str
@@ -52,6 +52,6 @@ class Holdings:
 @dataclass(frozen=True)
 class Session:
     loaded_torch: str | None = None  # the version that it imported, which need not be the one now installed
-    cuda_failed: bool = False  # it looked for cards and found none, and CUDA does not look again
+    cuda_failed: bool = False  # it looked for GPUs and found none, and CUDA does not look again
     cuda_error: str | None = None  # an error that every further CUDA call repeats
     holdings: Holdings | None = None

@@ -25,14 +25,14 @@ SymptomKind = Literal[
     # CUDA was wanted and no GPU was visible, for a reason that the message does not give.
     # by: "torch", "framework" or "nvidia-smi" ("No devices were found"). built: True when only a CUDA build says it.
     "no-devices",
-    # code: CUDA's error number (3, 34, 46, 101, 304, 500, 802, 999...). lost: True when the card fell off the bus.
+    # code: CUDA's error number (3, 34, 46, 101, 304, 500, 802, 999...). lost: True when the GPU fell off the bus.
     "cuda-init-failed",
     # A container runtime did not hand the GPU over. reason: "no-toolkit" (Docker knows no NVIDIA runtime), "hook"
     # (nvidia-container-cli failed), "not-passed" (the image's own warning) or "revoked" (NVML's "Unknown Error").
     "container-runtime",
-    # A kernel launch found no code for the card.
+    # A kernel launch found no code for the GPU.
     "no-kernel-image",
-    # torch's warning. name: the card's. capability: (major, minor). architectures: the build's, as ("sm_50", ...).
+    # torch's warning. name: the GPU's. capability: (major, minor). architectures: the build's, as ("sm_50", ...).
     # direction: "too-old" or "too-new", where the message settles it.
     "unsupported-architecture",
     # package: "torchvision", "torchaudio", "xformers"... reason: "cuda" (built for another CUDA; then torch_cuda and
@@ -47,7 +47,7 @@ SymptomKind = Literal[
     # The same, said by another runtime. runtime: its name, as in `knowledge.runtimes`, or that of its package.
     "runtime-library",
     # index: the one asked for. count: how many GPUs were visible. checkpoint: True when torch.load asked.
-    # duplicate: True when NCCL found two ranks on one card.
+    # duplicate: True when NCCL found two ranks on one GPU.
     "invalid-ordinal",
     # devices: their names. on_cpu: "input", "weights" or "indexed" (the tensor that is indexed).
     # operation and argument: torch's names for them. numpy: True when a GPU tensor went to NumPy.

@@ -13,7 +13,7 @@ from gpuwhy.facts.machine import Gpu
 
 
 def means(values: Sequence[float], most: int) -> Sequence[float]:
-    """Of at most so many equal stretches."""
+    """Of at most so many equal intervals."""
     if len(values) <= most:
         return values
     return [fmean(values[n * len(values) // most : (n + 1) * len(values) // most]) for n in range(most)]
@@ -49,7 +49,7 @@ class Effort:
 
 @dataclass(frozen=True)
 class Rival:
-    """Another job that computes on the same card."""
+    """Another job that computes on the same GPU."""
 
     pid: int
     name: str | None
@@ -73,24 +73,24 @@ class Profile:
 
 @dataclass(frozen=True)
 class Watched:
-    """One job on one card, or on none."""
+    """One job on one GPU, or on none."""
 
     pid: int | None  # its own pid here, else NVML's; None for work that NVML lists no process for
     name: str | None  # its script or program
     seconds: float  # for which it was seen
     program: Program | None = None  # None when it cannot be seen from here
-    card: Gpu | None = None
-    listed: tuple[int, ...] = ()  # its pids on this card, as NVML gives them
+    gpu: Gpu | None = None
+    listed: tuple[int, ...] = ()  # its pids on this GPU, as NVML gives them
     periods: tuple[tuple[float, float, float], ...] = ()  # start, end and its own share; none where that is not known
-    card_busy: float | None = None
-    other_cards: float = 0.0  # the shares that this same process has of them, added up
+    gpu_busy: float | None = None
+    other_gpus: float = 0.0  # the shares that this same process has of them, added up
     held: int | None = None  # bytes
-    shared: int | None = None  # bytes of system RAM that the card can reach, which only Windows tells
-    company: bool = False  # other jobs are on the card, at work or not
+    shared: int | None = None  # bytes of system RAM that the GPU can reach, which only Windows tells
+    company: bool = False  # other jobs are on the GPU, at work or not
     rivals: tuple[Rival, ...] = ()
     effort: Effort | None = None  # with its workers
     workers: tuple[int, ...] = ()
-    doubtful: bool = False  # it is on no card that can be seen, but NVML may know it by another pid or not at all
+    doubtful: bool = False  # it is on no GPU that can be seen, but NVML may know it by another pid or not at all
     desktop: bool = False  # a program that only draws, as far as can be told
     attached: bool = False  # its stack was asked for
     profile: Profile | None = None

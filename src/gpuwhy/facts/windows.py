@@ -1,4 +1,4 @@
-"""A job on a card whose memory and engines Windows manages, as it does under WSL too. Sizes are in bytes."""
+"""A job on a GPU whose memory and engines Windows manages, as it does under WSL too. Sizes are in bytes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def computing(engines: Mapping[str, float]) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Jump:
-    """The steps before the job's memory grew to fill the card, and after."""
+    """The steps before the job's memory grew to fill the GPU, and after."""
 
     before: float  # seconds
     after: float
@@ -27,13 +27,13 @@ class Jump:
 class WindowsUse:
     """Memory is as it stood late in the run. Engines are means over its steady part."""
 
-    total: int  # the card's own memory
+    total: int  # the GPU's own memory
     reserved: int  # held by PyTorch
     peak: int  # the most that its tensors took
-    used: int | None = None  # of the card's own memory, by all processes
+    used: int | None = None  # of the GPU's own memory, by all processes
     dedicated: int | None = None  # the job's, from Windows' counters, as are the next three
     shared: int | None = None
     engines: Mapping[str, float] = field(default_factory=dict)
-    guessed: bool = False  # which adapter the card is
+    guessed: bool = False  # which adapter the GPU is
     jump: Jump | None = None
     program: str | None = None  # the python.exe that the driver sees, which is not a virtual environment's

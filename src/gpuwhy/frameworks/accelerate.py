@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpuwhy.facts.job import Job, Model
-from gpuwhy.frameworks.framework import Framework, Watch, WhyCpu, short_type
+from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, short_type
 from gpuwhy.report import Edit, Fix
 
 
@@ -11,18 +11,18 @@ class Accelerate(Framework):
     name = "Accelerate"
     packages = ("accelerate",)
     watches = (
-        Watch(
+        CallHook(
             "accelerator",
             "accelerate.accelerator",
             "Accelerator.__init__",
             ("cpu", "device_placement"),
             ("native_amp",),
         ),
-        Watch("accelerator.prepare_model", "accelerate.accelerator", "Accelerator.prepare_model"),
-        Watch("dispatch", "accelerate.big_modeling", "dispatch_model"),
+        CallHook("accelerator.prepare_model", "accelerate.accelerator", "Accelerator.prepare_model"),
+        CallHook("dispatch", "accelerate.big_modeling", "dispatch_model"),
     )
     marked_by = "accelerator"
-    one_card = "torch.cuda.set_device({n}), before the first Accelerator() is made"
+    one_gpu = "torch.cuda.set_device({n}), before the first Accelerator() is made"
     accumulation = "Accelerator(..., gradient_accumulation_steps={count}), with accelerator.accumulate(model)"
     loading = ("accelerate.data_loader",)
     launching = ("accelerate.optimizer", "accelerate.accelerator:backward", "accelerate.accelerator:clip_grad")

@@ -6,7 +6,7 @@ import re
 from typing import Mapping
 
 from gpuwhy.facts.job import Job, Loader, Model
-from gpuwhy.frameworks.framework import Framework, Watch, WhyCpu, keywords, positive, short_type
+from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, keywords, positive, short_type
 from gpuwhy.location import Location
 from gpuwhy.report import Edit, Fix
 
@@ -20,15 +20,17 @@ class Fastai(Framework):
     name = "fastai"
     packages = ("fastai", "fastcore", "fasttransform", "fastprogress", "plum")
     watches = (
-        Watch("fastai.loader", "fastai.data.load", "DataLoader.__init__", keep=("bs",), read=("n", "bs")),
-        Watch("fastai.loaders", "fastai.data.core", "DataLoaders.__init__", keep=("device",)),
-        Watch("fastai.moved", "fastai.data.core", "DataLoaders.to", keep=("device",)),
-        Watch("fastai.load", "fastai.learner", "load_learner", keep=("cpu",)),
-        Watch("fastai.optimizer", "fastai.optimizer", "Optimizer.__init__", optimizer=True),
-        Watch("fastai.fit", "fastai.learner", "Learner.fit", read=("n_epoch", "n_iter", "dls.train.n", "dls.train.bs")),
+        CallHook("fastai.loader", "fastai.data.load", "DataLoader.__init__", keep=("bs",), read=("n", "bs")),
+        CallHook("fastai.loaders", "fastai.data.core", "DataLoaders.__init__", keep=("device",)),
+        CallHook("fastai.moved", "fastai.data.core", "DataLoaders.to", keep=("device",)),
+        CallHook("fastai.load", "fastai.learner", "load_learner", keep=("cpu",)),
+        CallHook("fastai.optimizer", "fastai.optimizer", "Optimizer.__init__", optimizer=True),
+        CallHook(
+            "fastai.fit", "fastai.learner", "Learner.fit", read=("n_epoch", "n_iter", "dls.train.n", "dls.train.bs")
+        ),
     )
     drives = ("fastai.learner",)
-    one_card = 'torch.cuda.set_device({n}), then make the DataLoaders again with device="cuda:{n}", and a new Learner'
+    one_gpu = 'torch.cuda.set_device({n}), then make the DataLoaders again with device="cuda:{n}", and a new Learner'
     loading = ("fastai.data.", "fasttransform.", "fastcore.transform")
     launching = ("fastai.optimizer", "fastai.losses")
     accumulation = "cbs=GradientAccumulation(n_acc={samples})"

@@ -12,7 +12,7 @@ from gpuwhy.report import Edit, Fix
 
 
 @dataclass(frozen=True)
-class Watch:
+class CallHook:
     """A call for the probe to note. It comes back in `Job.notes` under this name."""
 
     name: str
@@ -35,7 +35,7 @@ class WhyCpu:
 class Framework:
     name = "PyTorch"
     packages: tuple[str, ...] = ()  # whose lines are never the user's, however they were installed
-    watches: tuple[Watch, ...] = (Watch("optimizer", "torch.optim", "Optimizer.__init__", optimizer=True),)
+    watches: tuple[CallHook, ...] = (CallHook("optimizer", "torch.optim", "Optimizer.__init__", optimizer=True),)
     marked_by: str | None = None  # the note that shows it at work, where the loop is the user's own
     # Each of these holds beginnings of "module:function".
     drives: tuple[str, ...] = ()  # found in the stack of a step that this framework runs
@@ -49,7 +49,7 @@ class Framework:
     fused_caveat = ""  # what keeps an optimizer from being made with fused=True
     saving = "Save less often, or only when the model has improved, and to a local disk."
     # How to keep to cuda:{n}, which is nvidia-smi's GPU {index}, once CUDA has started.
-    one_card = 'device = torch.device("cuda:{n}"), then model.to(device) and the same for each batch'
+    one_gpu = 'device = torch.device("cuda:{n}"), then model.to(device) and the same for each batch'
 
     def batch_option(self, job: Job) -> str:
         return "batch_size"
@@ -101,7 +101,7 @@ class Framework:
         return None
 
     def data_parallel(self, job: Job) -> Note | None:
-        """Where the job can be held to one card, if this framework took them all unasked."""
+        """Where the job can be held to one GPU, if this framework took them all unasked."""
         return None
 
     def planned_steps(self, job: Job) -> int | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpuwhy.facts.job import Job, Model
-from gpuwhy.frameworks.framework import Framework, Watch, WhyCpu, positive, version_of
+from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, positive, version_of
 from gpuwhy.report import Edit, Fix
 
 _NAMES = ("lightning.pytorch", "pytorch_lightning")
@@ -14,7 +14,7 @@ class Lightning(Framework):
     name = "Lightning"
     packages = ("lightning", "pytorch_lightning", "lightning_fabric", "lightning_utilities", "torchmetrics")
     watches = tuple(
-        Watch("lightning", f"{name}.trainer.trainer", "Trainer.__init__", ("accelerator", "detect_anomaly"), _PLAN)
+        CallHook("lightning", f"{name}.trainer.trainer", "Trainer.__init__", ("accelerator", "detect_anomaly"), _PLAN)
         for name in _NAMES
     )
     drives = tuple(f"{name}.trainer" for name in _NAMES)
@@ -27,7 +27,7 @@ class Lightning(Framework):
     )
     cudnn_benchmark = "Trainer(..., benchmark=True)"
     fused_caveat = "Lightning refuses it together with gradient_clip_val."
-    one_card = 'Trainer(..., accelerator="gpu", devices=[{n}])'
+    one_gpu = 'Trainer(..., accelerator="gpu", devices=[{n}])'
 
     def accumulated(self, job: Job) -> int:
         trainer = job.note("lightning")

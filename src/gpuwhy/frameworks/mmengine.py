@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Mapping
 
 from gpuwhy.facts.job import Job, Loader
-from gpuwhy.frameworks.framework import Framework, Watch, keywords, positive
+from gpuwhy.frameworks.framework import CallHook, Framework, keywords, positive
 from gpuwhy.location import Location
 from gpuwhy.report import Edit
 
@@ -14,9 +14,9 @@ class Mmengine(Framework):
     name = "mmengine"
     packages = ("mmengine", "mmcv", "mmdet", "mmseg", "mmpretrain", "mmpose", "mmaction", "mmocr", "mmagic")
     watches = (
-        Watch("runner", "mmengine.runner.runner", "Runner.__init__", read=("cfg.filename",)),
-        Watch("runner.epochs", "mmengine.runner.loops", "EpochBasedTrainLoop.run", read=("_max_iters", "_iter")),
-        Watch("runner.iterations", "mmengine.runner.loops", "IterBasedTrainLoop.run", read=("_max_iters", "_iter")),
+        CallHook("runner", "mmengine.runner.runner", "Runner.__init__", read=("cfg.filename",)),
+        CallHook("runner.epochs", "mmengine.runner.loops", "EpochBasedTrainLoop.run", read=("_max_iters", "_iter")),
+        CallHook("runner.iterations", "mmengine.runner.loops", "IterBasedTrainLoop.run", read=("_max_iters", "_iter")),
     )
     drives = ("mmengine.runner",)
     builds_loaders = ("mmengine.runner.runner:build_dataloader",)
@@ -26,7 +26,7 @@ class Mmengine(Framework):
     accumulation = "optim_wrapper = dict(..., accumulative_counts={count})"
     cudnn_benchmark = "env_cfg = dict(cudnn_benchmark=True)"
     saving = "Raise the interval of the CheckpointHook in default_hooks, and keep work_dir on a local disk."
-    one_card = "torch.cuda.set_device({n}), before the Runner is made"
+    one_gpu = "torch.cuda.set_device({n}), before the Runner is made"
 
     def batch_option(self, job: Job) -> str:
         return "train_dataloader.batch_size"

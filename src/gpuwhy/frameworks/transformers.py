@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Mapping
 
 from gpuwhy.facts.job import Call, Job, Loader, Model, Note
-from gpuwhy.frameworks.framework import Framework, Watch, WhyCpu, keywords, positive, short_type, version_of
+from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, keywords, positive, short_type, version_of
 from gpuwhy.location import Location
 from gpuwhy.report import Edit, Fix
 
@@ -17,16 +17,16 @@ class Transformers(Framework):
     name = "Transformers"
     packages = ("transformers", "peft", "trl", "datasets", "tokenizers")
     watches = (
-        Watch(
+        CallHook(
             "arguments",
             "transformers.training_args",
             "TrainingArguments.__post_init__",
             read=("use_cpu", "no_cuda", "per_device_train_batch_size", "gradient_accumulation_steps"),
         ),
-        Watch("trainer.made", "transformers.trainer", "Trainer.__init__", trains_on="train_dataset"),
-        Watch("trainer", "transformers.trainer", "Trainer.train", read=("state.max_steps", "state.global_step")),
-        Watch("data-parallel", "torch.nn.parallel.data_parallel", "DataParallel.__init__"),
-        Watch("pipeline", "transformers.pipelines.base", "Pipeline.__init__", keep=("device",)),
+        CallHook("trainer.made", "transformers.trainer", "Trainer.__init__", trains_on="train_dataset"),
+        CallHook("trainer", "transformers.trainer", "Trainer.train", read=("state.max_steps", "state.global_step")),
+        CallHook("data-parallel", "torch.nn.parallel.data_parallel", "DataParallel.__init__"),
+        CallHook("pipeline", "transformers.pipelines.base", "Pipeline.__init__", keep=("device",)),
     )
     drives = ("transformers.trainer:", "transformers.pipelines")
     builds_loaders = ("transformers.trainer:", "transformers.pipelines")
@@ -47,7 +47,7 @@ class Transformers(Framework):
         "evaluate as seldom), and to a local disk. If you will never resume, save_only_model=True leaves out the "
         "optimizer's state."
     )
-    one_card = "gpuwhy.pin_trainer(training_args, {index}), before the Trainer is made; or pipeline(..., device={n})"
+    one_gpu = "gpuwhy.pin_trainer(training_args, {index}), before the Trainer is made; or pipeline(..., device={n})"
 
     def batch_option(self, job: Job) -> str:
         return "per_device_train_batch_size" if job.note("arguments") else "batch_size"

@@ -1,4 +1,4 @@
-"""What is known about cards, drivers and wheels. The tables are dated files in `data/`, each with its sources."""
+"""What is known about GPUs, drivers and wheels. The tables are dated files in `data/`, each with its sources."""
 
 from __future__ import annotations
 

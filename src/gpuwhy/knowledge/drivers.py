@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gpuwhy.facts.machine import Driver, Machine
 from gpuwhy.knowledge import dotted, numbers, table
-from gpuwhy.knowledge.cards import Card
+from gpuwhy.knowledge.gpus import GpuSpec
 
 
 def minimum(cuda: tuple[int, int], machine: Machine) -> str | None:
@@ -27,6 +27,6 @@ def supports(driver: Driver, cuda: tuple[int, int], machine: Machine) -> bool | 
     return cuda >= (11, 0) if driver.cuda else None
 
 
-def first_branch(card: Card) -> int | None:
-    branch: int | None = table("drivers")["branch"].get(dotted(card.first_cuda))
+def first_branch(gpu: GpuSpec) -> int | None:
+    branch: int | None = table("drivers")["branch"].get(dotted(gpu.first_cuda))
     return branch

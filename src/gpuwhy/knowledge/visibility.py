@@ -1,4 +1,4 @@
-"""How CUDA reads CUDA_VISIBLE_DEVICES: entry by entry, up to the first one that names no card."""
+"""How CUDA reads CUDA_VISIBLE_DEVICES: entry by entry, up to the first one that names no GPU."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def read_mask(value: str, machine: Machine) -> Mask:
 
 
 def intended(value: str, machine: Machine) -> str | None:
-    """The valid list that a damaged value most likely meant, or None for every card."""
+    """The valid list that a damaged value most likely meant, or None for every GPU."""
     words = re.findall(r"(?:GPU|MIG)-[\w/-]+|-?\d+", value)
     return ",".join(_existing(list(dict.fromkeys(words)), machine)) or None
 

@@ -13,7 +13,7 @@ from gpuwhy.parse.errors import symptoms_of
 from gpuwhy.parse.paste import Paste
 from gpuwhy.parse.squeezed import Squeezed
 
-DEVICES_UNAVAILABLE = 46  # what CUDA answers on a card whose compute mode forbids it
+DEVICES_UNAVAILABLE = 46  # what CUDA answers on a GPU whose compute mode forbids it
 
 
 def facts_of(paste: Paste, original: str) -> Facts:
@@ -35,8 +35,8 @@ def facts_of(paste: Paste, original: str) -> Facts:
 
 def _in_context(symptom: Symptom, computer: Machine) -> Symptom:
     """CUDA's runtime calls a driver "insufficient" also when there is none at all."""
-    no_card = computer.system == "macos" or (computer.gpus is not None and not computer.nvidia)
-    if symptom.kind == "driver-too-old" and not symptom.details and (no_card or computer.container_gpus is False):
+    no_gpu = computer.system == "macos" or (computer.gpus is not None and not computer.nvidia)
+    if symptom.kind == "driver-too-old" and not symptom.details and (no_gpu or computer.container_gpus is False):
         return replace(symptom, kind="no-driver", details={"by": "torch"})
     return symptom
 

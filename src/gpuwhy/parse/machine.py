@@ -1,4 +1,4 @@
-"""The computer that a text is about: its system, cards and driver."""
+"""The computer that a text is about: its system, GPUs and driver."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Literal
 
 from gpuwhy.facts.machine import Driver, Gpu, Machine, System
 from gpuwhy.knowledge import pair
-from gpuwhy.knowledge.cards import capability_of
-from gpuwhy.parse import cards, hosting
+from gpuwhy.knowledge.gpus import capability_of
+from gpuwhy.parse import gpu_names, hosting
 from gpuwhy.parse.paste import Paste
 
 _DRIVER = r"([3-7]\d\d(?:\.\d{1,3}){0,2})(?![\dx]|\.\d| (?:[mg]i?b|mhz|w\b))"
@@ -73,7 +73,7 @@ def read(paste: Paste, listed: tuple[Gpu, ...], count: int | None, original: str
         slurm=hosting.scheduler(paste),
         gpus=gpus,
         driver=_driver(paste),
-        gpu_count=count or reported_count or cards.count(paste),
+        gpu_count=count or reported_count or gpu_names.count(paste),
         container_gpus=container_gpus,
         processor="aarch64" if paste.has("aarch64") else None,
         glibc=pair(libc[1]) if libc else None,
@@ -82,7 +82,7 @@ def read(paste: Paste, listed: tuple[Gpu, ...], count: int | None, original: str
 
 
 def _reported(paste: Paste) -> tuple[tuple[Gpu, ...], int | None]:
-    """The lines `GPU 0: name` of collect_env and `nvidia-smi -L`, which list every card."""
+    """The lines `GPU 0: name` of collect_env and `nvidia-smi -L`, which list every GPU."""
     gpus: dict[int, Gpu] = {}
     end = 0
     for match in paste.all(r"\bgpu (\d{1,2}): (?=nvidia|geforce|tesla|quadro|titan|grid|rtx|[ahvl]\d)"):
@@ -99,21 +99,21 @@ def _reported(paste: Paste) -> tuple[tuple[Gpu, ...], int | None]:
 
 
 def _merged(listed: tuple[Gpu, ...], paste: Paste) -> tuple[Gpu, ...] | None:
-    """nvidia-smi's table cuts long names short, and then a mention elsewhere may say which card it is."""
+    """nvidia-smi's table cuts long names short, and then a mention elsewhere may say which GPU it is."""
     if listed and all(map(capability_of, listed)):
         return listed
-    mentioned = cards.mentioned(paste)
+    mentioned = gpu_names.mentioned(paste)
     named = tuple(gpu for gpu in mentioned or () if gpu.vendor == "nvidia" and capability_of(gpu))
     return (named or listed) if listed else mentioned
 
 
 def _with_capability(gpus: tuple[Gpu, ...] | None, paste: Paste) -> tuple[Gpu, ...] | None:
-    """For the one card of a text, where its name does not say."""
-    card = gpus[0] if gpus else Gpu()
-    if len(gpus or ()) > 1 or card.vendor != "nvidia" or capability_of(card):
+    """For the one GPU of a text, where its name does not say."""
+    gpu = gpus[0] if gpus else Gpu()
+    if len(gpus or ()) > 1 or gpu.vendor != "nvidia" or capability_of(gpu):
         return gpus
     said = paste.first("gpus", *_CAPABILITY) if paste.has("major=", "(arch=", "capability") else None
-    return (replace(card, capability=(int(said[1]), int(said[2]))),) if said else gpus
+    return (replace(gpu, capability=(int(said[1]), int(said[2]))),) if said else gpus
 
 
 def _driver(paste: Paste) -> Driver:
@@ -132,7 +132,7 @@ def _driver(paste: Paste) -> Driver:
 
 
 def _nvidia_smi_failed(paste: Paste) -> bool:
-    """collect_env asks nvidia-smi for the cards and the driver, and has two ways to say that it got no answer."""
+    """collect_env asks nvidia-smi for the GPUs and the driver, and has two ways to say that it got no answer."""
     nothing = "(?:no cuda|could not collect)"
     silent = rf"gpu models and configuration: {nothing} nvidia driver version: {nothing}"
     return bool(paste.find("is cuda available: (?:false|no)") and paste.first("driver", silent))

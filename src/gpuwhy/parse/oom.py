@@ -10,7 +10,7 @@ from gpuwhy.facts.memory import OutOfMemory
 _SCALES = {"b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _SIZE = r"(\d{1,15}(?:[.,]\d{1,3})?(?:bytes|[kmgt]i?b))"
 _NO_LIMIT = 1 << 60
-_SMALLEST_CARD, _LARGEST_CARD = 128 << 20, 2 << 40  # any other total is a misread
+_SMALLEST_GPU, _LARGEST_GPU = 128 << 20, 2 << 40  # any other total is a misread
 
 # Against squeezed text. The forms: in brackets (1.0 to 2.0), in sentences (2.1 on), and the async backend's lines.
 _FIELDS = {
@@ -47,7 +47,7 @@ def read(message: str) -> tuple[OutOfMemory, int]:
     for name in ("allowed", "own"):  # NVML's "not available" and torch's "no limit" are both 2**64 bytes
         if values.get(name, 0) >= _NO_LIMIT:
             del values[name]
-    if not _SMALLEST_CARD <= values.get("total", 0) <= _LARGEST_CARD or values.get("free", 0) > values["total"]:
+    if not _SMALLEST_GPU <= values.get("total", 0) <= _LARGEST_GPU or values.get("free", 0) > values["total"]:
         values.pop("total", None)
     index = re.search(r"(?:gpu|ondevice)(\d{1,2})(?:;|has|would)", message)
     listed = [(int(pid), size_of(size)) for pid, size in re.findall(rf"process(\d{{1,9}})has{_SIZE}", message)]

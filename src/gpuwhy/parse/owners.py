@@ -96,7 +96,7 @@ class Owners:
         return PYTORCH if self.shows_torch else next(iter([*self.at_work, *heard, *self.named]), PYTORCH)
 
     def _hosted(self, name: str | None) -> str | None:
-        """A program prints the messages of a runtime inside it, as Ollama does llama.cpp's, but has its own cures."""
+        """A program prints the messages of a runtime inside it, as Ollama does llama.cpp's, but has its own fixes."""
         hosts = (one.name for one in runtimes().values() if name in one.holds)
         return next((host for host in hosts if host in (*self.at_work, *self.named)), name)
 

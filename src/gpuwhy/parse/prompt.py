@@ -53,7 +53,7 @@ def answers(paste: Paste) -> dict[str, Match[str]]:
 def _answered(
     paste: Paste, waiting: list[Match[str]], start: int, end: int, found: dict[str, Match[str]]
 ) -> list[Match[str]]:
-    """Hand out the values in this stretch in order, and return the questions that still wait."""
+    """Hand out the values in this interval in order, and return the questions that still wait."""
     raised = paste.find(r"traceback \(most|\w{0,30}error:", start, min(end, start + 40))
     end = raised.start() if raised else end
     left = []

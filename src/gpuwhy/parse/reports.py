@@ -23,7 +23,7 @@ MAX_REPORTS = 8
 
 
 def without_advice(text: str, ids: Collection[str]) -> str:
-    """In a report copied from a terminal, the cards, versions and settings that the advice names are no facts."""
+    """In a report copied from a terminal, the GPUs, versions and settings that the advice names are no facts."""
     return re.sub(_ADVICE, "", text) if any(tag in ids for tag in re.findall(_TAG, text)) else text
 
 
@@ -71,7 +71,7 @@ def _finding(paste: Paste, title: Match[str], end: int) -> Finding:
 
 
 def _parts(paste: Paste, start: int, end: int) -> dict[str, str]:
-    """The labelled parts of a stretch. What comes before the first label is under the empty one."""
+    """The labelled parts of an interval. What comes before the first label is under the empty one."""
     parts: dict[str, str] = {}
     name = ""
     while True:

@@ -1,6 +1,6 @@
 """A long log, cut down in one pass to the parts that matter, so that time is linear and memory constant.
 
-Kept are its start, its end, the surroundings of every known message or report and of the first failures, and stretches
+Kept are its start, its end, the surroundings of every known message or report and of the first failures, and intervals
 at even distances, which stand for the step times and samples in between.
 """
 
@@ -19,7 +19,7 @@ from gpuwhy.parse.squeezed import Squeezed, squeeze
 WHOLE = 1_000_000  # characters; up to here nothing is left out
 ENDS = 100_000
 BEFORE, AFTER = 4_000, 4_000
-STRETCH, MAX_STRETCHES = 4_000, 96
+INTERVAL, MAX_INTERVALS = 4_000, 96
 MAX_FINDS = 120
 PER_PHRASE = 3
 PATIENCE = 400  # false alarms of one phrase, after which only one place in each block is tried
@@ -59,8 +59,8 @@ class _Sieve:
         self.found: dict[str, int] = dict.fromkeys(self.wanted, 0)
         self.false_alarms = dict(self.found)
         self.finds: list[tuple[int, str]] = []  # each with its position in the whole
-        self.stretches: list[tuple[int, str]] = []
-        self.spacing = STRETCH
+        self.intervals: list[tuple[int, str]] = []
+        self.spacing = INTERVAL
         self.head = self.tail = ""
         self.size = self.failures = 0
 
@@ -112,14 +112,14 @@ class _Sieve:
         return [needle for needle in possible if needle in squeezed]
 
     def _sample(self, block: str) -> None:
-        if not self.stretches or self.size - self.stretches[-1][0] >= self.spacing:
-            self.stretches.append((self.size, block[:STRETCH]))
-        if len(self.stretches) > MAX_STRETCHES:
-            self.stretches = self.stretches[::2]
-            self.spacing = self.stretches[1][0]
+        if not self.intervals or self.size - self.intervals[-1][0] >= self.spacing:
+            self.intervals.append((self.size, block[:INTERVAL]))
+        if len(self.intervals) > MAX_INTERVALS:
+            self.intervals = self.intervals[::2]
+            self.spacing = self.intervals[1][0]
 
     def result(self) -> str:
-        pieces = sorted([(0, self.head), *self.finds, *self.stretches, (self.size - len(self.tail), self.tail)])
+        pieces = sorted([(0, self.head), *self.finds, *self.intervals, (self.size - len(self.tail), self.tail)])
         runs: list[tuple[int, str]] = []
         for start, text in pieces:
             if runs and start <= runs[-1][0] + len(runs[-1][1]):

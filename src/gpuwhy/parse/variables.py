@@ -63,7 +63,7 @@ def _commented_out(paste: Paste, name: Match[str]) -> bool:
 
 def _setting(paste: Paste, name: Match[str]) -> tuple[Setting, int] | None:
     start, end = name.span()
-    if paste.before(r"local_rank: \d{1,3} - ", start):  # Lightning's own list of the cards that it sees
+    if paste.before(r"local_rank: \d{1,3} - ", start):  # Lightning's own list of the GPUs that it sees
         return None
     if paste.before(_IN_PYTHON, start):
         return _in_python(paste, end)

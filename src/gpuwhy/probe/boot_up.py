@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
-    from .meddling import Meddling
+    from .trial.injection import Injection
 
 
 def start() -> Callable[[BaseException | None], None]:
@@ -33,7 +33,7 @@ def start() -> Callable[[BaseException | None], None]:
         pass  # the journal says so, if this process has anything to record
     imports, environment = Imports(), Environment()
     pinning.hold(imports)
-    meddling = _meddling(os.path.join(folder, names.PLAN_FILE), imports)
+    injection = _injection(os.path.join(folder, names.PLAN_FILE), imports)
     closers: list[Callable[[BaseException | None], None]] = []
 
     def launch() -> None:
@@ -42,8 +42,8 @@ def start() -> Callable[[BaseException | None], None]:
 
             session = Session(folder, imports, environment)
             closers.append(session.close)
-            if meddling:
-                session.on_watch = meddling.attach
+            if injection:
+                session.on_watch = injection.attach
             session.start()
         except Exception as error:
             sys.stderr.write(f"gpuwhy: the probe did not start, so this process runs unwatched: {error!r}\n")
@@ -59,14 +59,14 @@ def start() -> Callable[[BaseException | None], None]:
     return stop
 
 
-def _meddling(plan_file: str, imports: Imports) -> Meddling | None:
+def _injection(plan_file: str, imports: Imports) -> Injection | None:
     trial = names.TRIAL_VARIABLE in os.environ
     if not trial and not os.path.exists(plan_file):
         return None
     try:
-        from .meddling import Meddling
+        from .trial.injection import Injection
 
-        return Meddling(plan_file, imports)
+        return Injection(plan_file, imports)
     except Exception as error:
         if not trial:
             raise

@@ -10,11 +10,11 @@ from typing import Any, Callable
 
 from .environment import trail
 from .journal import Journal
+from .memory.left_on_cpu import CpuLeftovers
 from .secrets import MARK, Secrets, arguments, environment
 from .secrets.commands import LEFT_OUT, options_of
 from .secrets.words import YES, hides, secrecy_in_shell
 from .stacks import Stacks
-from .strays import Strays
 
 MOST_ERRORS = 20
 _MIXED = re.compile(r"same device|should be the same|device type|is on cpu|but got .*cpu", re.IGNORECASE)
@@ -51,10 +51,10 @@ class Errors:
             calls.append((entry.tb_frame, entry.tb_lineno))
             entry = entry.tb_next
         frames = [(frame.f_code, line, trail(frame)[0][2]) for frame, line in reversed(calls)]
-        stray = None
+        left_on_cpu = None
         if self.torch and _MIXED.search(str(error)):
             try:
-                stray = Strays(self.torch, calls).find()
+                left_on_cpu = CpuLeftovers(self.torch, calls).find()
             except Exception as fault:
                 self._journal.fault("mixed devices", fault)
         self._journal.add(
@@ -64,7 +64,7 @@ class Errors:
             stack=self._stacks.of_trail(frames),
             steps=steps,
             fatal=fatal,
-            stray=stray,
+            stray=left_on_cpu,
         )
 
 

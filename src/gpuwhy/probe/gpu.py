@@ -98,14 +98,14 @@ class Gpu:
         self.usable = True
 
     def describe(self, device: int) -> None:
-        card = self._cuda.get_device_properties(device)
+        gpu = self._cuda.get_device_properties(device)
         self._journal.add(
             "card",
             ordinal=device,
-            name=card.name,
-            capability=[card.major, card.minor],
-            memory=card.total_memory,
-            uuid=str(card.uuid) if hasattr(card, "uuid") else None,
+            name=gpu.name,
+            capability=[gpu.major, gpu.minor],
+            memory=gpu.total_memory,
+            uuid=str(gpu.uuid) if hasattr(gpu, "uuid") else None,
         )
 
     def follow_job(self) -> None:

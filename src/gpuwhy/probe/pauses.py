@@ -13,13 +13,14 @@ import threading
 import time
 from typing import Any, Callable
 
-from . import names, threads
+from . import names
 from .frames import frame_of
 from .journal import HOST, Journal, clock, encode
 from .stacks import Key, Stacks, both_ends, describe
-from .steps import Steps
-from .stretches import Stretches
-from .ticker import Ticker
+from .timing import threads
+from .timing.intervals import Intervals
+from .timing.steps import Steps
+from .timing.ticker import Ticker
 
 EVERY = 0.5
 SHORTEST = 1.5  # seconds without a step
@@ -30,11 +31,11 @@ _DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle")
 
 class Pauses:
     def __init__(
-        self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, stretches: Stretches, led: Callable[[], bool]
+        self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, intervals: Intervals, led: Callable[[], bool]
     ) -> None:
         self._led = led
         self._torch, self._journal, self._stacks = torch, journal, stacks
-        self._steps, self._stretches = steps, stretches
+        self._steps, self._intervals = steps, intervals
         self._wanted = names.TRIAL_VARIABLE not in os.environ  # a trial has a time limit of its own
         self.forget()
 
@@ -70,11 +71,11 @@ class Pauses:
         steps = self._steps
         seconds = min(seconds, 2 * EVERY)  # a job that was suspended has not waited meanwhile
         cpu, self._cpu = self._cpu, steps.cpu_clock()
-        if self._has_stepped() or (steps.coasting and self._cpu - cpu > WORKING):
+        if self._has_stepped() or (steps.is_low_overhead and self._cpu - cpu > WORKING):
             self._went_on()
             return EVERY
         thread = steps.thread if frame_of(steps.thread) else threading.main_thread().ident
-        batches = sum(row[0] for row in list(self._stretches.current.loaders.values()))
+        batches = sum(row[0] for row in list(self._intervals.current.loaders.values()))
         place = self._stacks.key(frame_of(thread)), batches
         self._stepless += seconds
         if place == self._place:

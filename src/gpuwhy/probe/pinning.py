@@ -1,4 +1,4 @@
-"""Holds each Python of a job to the cards that `gpuwhy run --gpu` chose, whatever a launcher or the script says."""
+"""Holds each Python of a job to the GPUs that `gpuwhy run --gpu` chose, whatever a launcher or the script says."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def hold(imports: Imports) -> None:
 
 
 def _permitted(name: object, value: str, chosen: str) -> str:
-    """Some of the chosen cards may be picked, as by a launcher that gives each process one."""
+    """Some of the chosen GPUs may be picked, as by a launcher that gives each process one."""
     if name == ORDER:
         return "PCI_BUS_ID"  # which the chosen numbers count by
     if name != VISIBLE or value in HIDING_ALL or set(value.split(",")) <= set(chosen.split(",")):

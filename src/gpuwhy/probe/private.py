@@ -12,8 +12,8 @@ _LOADERS = "The loaders' settings, and the exact wait for data"
 
 # By its path from `torch`, with what is unknown without it.
 COSTS = {
-    "_C._cuda_attach_out_of_memory_observer": "What fills the card at the moment when it runs out",
-    "_C._cuda_getArchFlags": "Which cards this PyTorch has kernels for",
+    "_C._cuda_attach_out_of_memory_observer": "What fills the GPU at the moment when it runs out",
+    "_C._cuda_getArchFlags": "Which GPUs this PyTorch has kernels for",
     "_C._get_tracing_state": "Which calls of the model only trace it, and are no steps",
     "_dynamo.eval_frame.skip_code": "The steps that are taken inside a compiled function",
     "autograd._profiler_enabled": "Whether the profiler was on",

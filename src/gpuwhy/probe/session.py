@@ -14,12 +14,12 @@ from . import environment, private, system
 from .environment import Environment
 from .errors import Errors
 from .imports import Imports
+from .instruments import Instruments
 from .journal import Journal
 from .notes import Notes
 from .patches import Patches, keep_from_compiler
 from .stacks import Stacks
-from .steps import Steps
-from .watch import Watch
+from .timing.steps import Steps
 
 
 class Session:
@@ -30,7 +30,7 @@ class Session:
         self.imports, self._variables = imports, variables
         self.patches, self.stacks = Patches(journal), Stacks(journal.add)
         self.errors, self.notes = Errors(journal, self.stacks), Notes(journal, self.patches, self.stacks)
-        self._watch: Watch | None = None
+        self._watch: Instruments | None = None
         self._finished = False
         self.on_watch: Callable[[Any, Session, Steps], None] = lambda torch, session, steps: None
 
@@ -68,7 +68,7 @@ class Session:
             torch, "compiler.is_dynamo_compiling", "compiler.is_compiling", "_utils.is_compiling"
         )
         self.errors.torch = torch
-        self._watch = Watch(torch, self.journal, self.patches, self.stacks, self.errors, self.notes, self.finish)
+        self._watch = Instruments(torch, self.journal, self.patches, self.stacks, self.errors, self.notes, self.finish)
         self._watch.start()
         self.journal.guarded("trial", self.on_watch)(torch, self, self._watch.steps)
         self.imports.after("torch._dynamo.eval_frame", self.journal.guarded("torch.compile", keep_from_compiler))

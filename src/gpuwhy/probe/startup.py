@@ -7,11 +7,11 @@ import time
 from typing import Any, Callable
 
 from . import environment, private, system
-from .calls import compiler_in_use
 from .gpu import Gpu
 from .journal import Journal
 from .patches import Patches
 from .stacks import Stacks
+from .timing.calls import compiler_in_use
 
 
 class Startup:
@@ -62,7 +62,7 @@ class Startup:
         self._after_start((), None)
 
     def _asking(self, args: object, kwargs: object) -> None:
-        # With this variable set, torch counts the cards through NVML and leaves CUDA alone.
+        # With this variable set, torch counts the GPUs through NVML and leaves CUDA alone.
         if not self._asked and os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK") != "1":
             self._before_start(args, kwargs)
 

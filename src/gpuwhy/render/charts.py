@@ -9,13 +9,13 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from gpuwhy.location import Location
 from gpuwhy.render import plain
-from gpuwhy.report import BUSY, NEIGHBOURS, Column, Picture, Plot
+from gpuwhy.report import BUSY, OTHER_PROCESSES, Column, Picture, Plot
 from gpuwhy.units import duration, number
 
-LABELS = {BUSY: "GPU busy", NEIGHBOURS: "behind other processes", **plain.KINDS}
+LABELS = {BUSY: "GPU busy", OTHER_PROCESSES: "behind other processes", **plain.KINDS}
 MOST_TICKS = 5
 MOST_RANKS = 32
-NEAR_FULL = 0.4  # of a card; with less in use, its size would flatten the curves
+NEAR_FULL = 0.4  # of a GPU; with less in use, its size would flatten the curves
 UNSEEN_GAP = 0.5  # percent of the timeline
 
 
@@ -154,7 +154,7 @@ def ranks(found: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
 def rank_shares(waits: float | None, idle: float | None) -> list[tuple[str, float]]:
     """A rank's bar, by the fill of each part. The rest is known only where both shares are."""
     rest = None if waits is None or idle is None else 1 - waits - idle
-    shares = {BUSY: rest, "own": idle, NEIGHBOURS: waits}
+    shares = {BUSY: rest, "own": idle, OTHER_PROCESSES: waits}
     return [(fill, _percent(share, 1)) for fill, share in shares.items() if share and share > 0]
 
 

@@ -42,9 +42,9 @@ class Layout:
         table = report.table.rows if report.table else ()
         starts = [number for number, row in enumerate(table) if not row[0].startswith(" ")]
         self._name_width = min(WIDEST_NAME, max((len(table[start][0]) for start in starts), default=0))
-        self._cards = [
-            (card["index"], self._card(card, table[start]), table[start + 1 : end])
-            for card, start, end in zip(report.gpus, starts, [*starts[1:], len(table)])
+        self._gpus = [
+            (gpu["index"], self._gpu(gpu, table[start]), table[start + 1 : end])
+            for gpu, start, end in zip(report.gpus, starts, [*starts[1:], len(table)])
         ]
 
     def rows(self, height: int) -> list[Row]:
@@ -57,7 +57,7 @@ class Layout:
     def _all(self, detail: Detail) -> Iterator[Row]:
         title = f"gpuwhy watch: the last {self._report.metrics.get('seconds', 0):.0f} s"
         yield self._row((title, "bold"), ("q: quit and report".rjust(self._width - len(title)), "dim"))
-        for index, head, processes in self._cards:
+        for index, head, processes in self._gpus:
             yield from [BLANK] * detail.spacious
             yield head
             yield from map(self._process, processes if detail.processes else ())
@@ -69,15 +69,15 @@ class Layout:
         for block in filter(None, (elsewhere, advice)):
             yield from [BLANK] * detail.spacious + block
 
-    def _card(self, card: Mapping[str, Any], cells: Sequence[str]) -> Row:
+    def _gpu(self, gpu: Mapping[str, Any], cells: Sequence[str]) -> Row:
         name, busy, memory, clock = cells[:4]
-        heat = "" if card["temperature"] is None else f" {card['temperature']:>3}C"
+        heat = "" if gpu["temperature"] is None else f" {gpu['temperature']:>3}C"
         name = f"GPU {name[: self._name_width]:<{self._name_width}} "
         for tail in (f" {memory:>13} {clock:>8}{heat}", f" {memory:>13}", ""):
             room = min(WIDEST_HISTORY, self._width - len(name) - len(tail) - 5)
             if room >= NARROWEST_HISTORY:
                 break
-        values = next((one.values for one in self._report.series if one.label == f"GPU {card['index']}"), ())
+        values = next((one.values for one in self._report.series if one.label == f"GPU {gpu['index']}"), ())
         history = plain.sparkline(values[-POINTS_A_COLUMN * room :], max(0, room)).rjust(room)
         history = history.translate(BLOCKS) if self._blocks else history
         return self._row((name, "bold"), (f"{busy:>4} ", "bold"), (history, "cyan"), (tail, ""))

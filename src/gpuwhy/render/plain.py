@@ -114,7 +114,7 @@ def doing(line: LineShare, lines: Sequence[LineShare]) -> str:
     return f"in {line.inside}" if line.inside and (repeated or not code) else code
 
 
-def pace(report: Report) -> list[str]:
+def timing(report: Report) -> list[str]:
     """The lines that say how fast a run went. Empty for a report that is not about a run."""
     metrics = report.metrics
     speed, course = [], []
@@ -137,7 +137,7 @@ def pace(report: Report) -> list[str]:
 
 
 def memory(report: Report) -> list[str]:
-    """What fills the card, and how large a batch would fit."""
+    """What fills the GPU, and how large a batch would fit."""
     metrics = report.metrics
     held = metrics.get("memory")
     if not held or "used_bytes" not in held:

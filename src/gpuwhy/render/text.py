@@ -101,14 +101,14 @@ def write(report: Report, stream: TextIO) -> None:
 
 
 def _figures(page: Page, report: Report) -> None:
-    pace, table = plain.pace(report), plain.table(report, width=page.table_width)
-    if pace or table or plain.memory(report) or report.links or report.series:
+    timing, table = plain.timing(report), plain.table(report, width=page.table_width)
+    if timing or table or plain.memory(report) or report.links or report.series:
         page.line()
-    for row in pace:
+    for row in timing:
         page.line(f"  {row}")
     if plain.memory(report):
         page.prose("\n".join(plain.memory(report)), "  Memory  ")
-    if pace and table:
+    if timing and table:
         page.line()
     for row in table:
         page.line(f"  {row}")

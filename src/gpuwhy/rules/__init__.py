@@ -70,7 +70,7 @@ def _ordered(findings: list[Finding]) -> tuple[Finding, ...]:
         if finding.id not in SPEED:
             return not finding.is_problem, index, 0.0
         leads = finding.severity == "error" or finding.id == STRAGGLER.id  # what follows is that rank's own cause
-        loss = float("inf") if leads else finding.data.get("speedup") or 1.0
-        return not finding.is_problem, first_speed, -loss
+        slowdown = float("inf") if leads else finding.data.get("speedup") or 1.0
+        return not finding.is_problem, first_speed, -slowdown
 
     return tuple(findings[index] for index in sorted(range(len(findings)), key=rank))

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.build import torch_of
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix, Severity
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import torch_of
 
 DOC = """\
 A new Python would be fine, but this running one is not. It imported PyTorch before another build was installed; or \

@@ -13,7 +13,7 @@ from gpuwhy.report import Finding
 class Rule:
     id: str
     title: str  # one line
-    doc: str  # what it means, when it is reported and what cures it, in short paragraphs
+    doc: str  # what it means, when it is reported and what fixes it, in short paragraphs
     check: Callable[[Facts], Finding | None]
     explains: tuple[str, ...] = ()  # ids that are effects of this cause: they are folded under it
     rests_on: tuple[str, ...] = ()  # topics of `Facts.quotes` that join the evidence

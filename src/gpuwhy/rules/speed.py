@@ -8,7 +8,7 @@ from typing import Iterable, Sequence
 
 from gpuwhy import frameworks
 from gpuwhy.facts import Facts
-from gpuwhy.facts.job import Cost, Job, Pace
+from gpuwhy.facts.job import Cost, Job, StepTiming
 from gpuwhy.location import Location
 from gpuwhy.report import Confidence, Finding, Fix
 from gpuwhy.units import duration
@@ -23,11 +23,11 @@ _STARTS = re.compile(r"\.train\(")
 
 
 @dataclass(frozen=True)
-class Loss:
+class Slowdown:
     """Some of a step's costs, seen as one cause."""
 
     job: Job
-    pace: Pace
+    timing: StepTiming
     costs: tuple[Cost, ...]
     seconds: float
     idle: float
@@ -40,10 +40,10 @@ class Loss:
     @property
     def matters(self) -> bool:
         """A slow line matters only if the GPU is idle meanwhile. One that grew during the run is reported as that."""
-        exposed_by_blocking = _launches_block(self.job) and self.seconds <= self.pace.gpu
+        exposed_by_blocking = _launches_block(self.job) and self.seconds <= self.timing.gpu
         large = (
             self.gain >= (MIN_CPU_GAIN if self.job.device == "cpu" else MIN_GAIN)
-            and self.idle >= MIN_IDLE * self.pace.step
+            and self.idle >= MIN_IDLE * self.timing.step
         )
         return large and not exposed_by_blocking and not self._grew()
 
@@ -57,26 +57,28 @@ class Loss:
 
     @property
     def in_figures(self) -> str:
-        idle = f", and the GPU is idle for {duration(self.idle)} of it" if self.pace.busy is not None else ""
-        return f"{duration(self.seconds)} of a {duration(self.pace.step)} step{idle}"
+        idle = f", and the GPU is idle for {duration(self.idle)} of it" if self.timing.busy is not None else ""
+        return f"{duration(self.seconds)} of a {duration(self.timing.step)} step{idle}"
 
 
-def loss_of(job: Job | None, costs: Iterable[Cost], seconds: float | None = None) -> Loss | None:
+def slowdown_of(job: Job | None, costs: Iterable[Cost], seconds: float | None = None) -> Slowdown | None:
     """`seconds` is what the cause adds to the host's time, where that is not all of these costs."""
     found = tuple(costs)
-    if job is None or job.pace is None or not found:
+    if job is None or job.timing is None or not found:
         return None
     whole = sum(cost.seconds for cost in found)
     seconds = whole if seconds is None else max(0.0, seconds)
     idle = sum(cost.idle for cost in found) * (min(1.0, seconds / whole) if whole else 1.0)
-    return Loss(job, job.pace, found, seconds, idle, gain(job, seconds, idle if found[0].kind != "waiting" else None))
+    return Slowdown(
+        job, job.timing, found, seconds, idle, gain(job, seconds, idle if found[0].kind != "waiting" else None)
+    )
 
 
 def gain(job: Job, seconds: float, idle: float | None = None) -> float:
     """The ratio of step times if the host had `seconds` less to do. The GPU's own time stays."""
-    assert job.pace
-    step = job.pace.step
-    left = max(job.pace.gpu, step - seconds, step / MOST_GAIN)
+    assert job.timing
+    step = job.timing.step
+    left = max(job.timing.gpu, step - seconds, step / MOST_GAIN)
     if idle is not None and reads_per_step(job) >= 0.9:  # a wait in each step keeps the rest from moving up
         left = max(left, step - idle)
     return step / left
@@ -118,7 +120,7 @@ def place_of(job: Job, cost: Cost) -> Location | None:
 def finding(
     identifier: str,
     facts: Facts,
-    loss: Loss,
+    slowdown: Slowdown,
     summary: str,
     evidence: Sequence[str | None],
     location: Location | None,
@@ -126,8 +128,8 @@ def finding(
     sure: bool = True,
     **data: object,
 ) -> Finding:
-    unseen = loss.pace.busy is None and loss.job.device != "cpu"  # a GPU whose queue cannot be watched
-    coarse = facts.machine.system == "windows" and loss.seconds < SHORT_LINE
+    unseen = slowdown.timing.busy is None and slowdown.job.device != "cpu"  # a GPU whose queue cannot be watched
+    coarse = facts.machine.system == "windows" and slowdown.seconds < SHORT_LINE
     confidence: Confidence = "measured" if sure and not unseen and not coarse else "likely"
-    figures = {"speedup": round(loss.gain, 2), "ms_per_step": round(loss.seconds * 1000, 3), **data}
+    figures = {"speedup": round(slowdown.gain, 2), "ms_per_step": round(slowdown.seconds * 1000, 3), **data}
     return Finding(identifier, "warning", confidence, summary, tuple(filter(None, evidence)), location, fix, figures)

@@ -138,13 +138,13 @@ def test_a_login_is_not_written_into_the_project(pascal, tmp_path):
 
 
 def test_a_rocm_build_gets_its_triton(pascal, tmp_path):
-    """No AMD card is simulated, so the plan is asked for directly."""
+    """No AMD GPU is simulated, so the plan is asked for directly."""
     prefix = made(pascal, tmp_path / "project", BOTH)
     script = f"""\
 import os, pathlib
 from gpuwhy.actions.install import plan, snapshot, with_uv
 from gpuwhy.collect.install import InstallSurvey
-from gpuwhy.rules.setup.installers import Order
+from gpuwhy.advice.install.installers import Order
 install = InstallSurvey({str(prefix / "bin/python")!r}, os.environ).result(pathlib.Path.cwd())
 order = Order({{"torch": "2.14.1", "torchvision": "0.29.1"}}, "rocm7.2")
 before = snapshot.Site.of(install.python).snapshot()

@@ -12,11 +12,11 @@ from gpuwhy.actions.install.plan import Changes, broken_by, surprises
 from gpuwhy.actions.install.snapshot import CONDAS, Site
 from gpuwhy.actions.install.with_pip import pip_for
 from gpuwhy.actions.journal import Entry
+from gpuwhy.advice.install import installers
+from gpuwhy.advice.install.build import tag_of
+from gpuwhy.advice.install.installers import Step
 from gpuwhy.facts.install import Install, Limit
 from gpuwhy.knowledge import libraries
-from gpuwhy.rules.setup import installers
-from gpuwhy.rules.setup.build import tag_of
-from gpuwhy.rules.setup.installers import Step
 
 
 class WayBack:

@@ -9,10 +9,10 @@ from typing import Iterable, Mapping, Sequence
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from gpuwhy.actions.install.snapshot import CONDAS, Snapshot
+from gpuwhy.advice.install.installers import Order, Step
 from gpuwhy.collect.requirements import limits_of
 from gpuwhy.facts.install import Install, Limit
 from gpuwhy.knowledge import libraries, satisfies
-from gpuwhy.rules.setup.installers import Order, Step
 
 Changes = Mapping[str, "str | None"]  # by key, the version that a package is to have, or None if it is to go
 

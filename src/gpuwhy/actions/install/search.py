@@ -11,13 +11,13 @@ from gpuwhy.actions.dialogue import Dialogue
 from gpuwhy.actions.install import with_conda, with_pip, with_pixi, with_poetry, with_uv
 from gpuwhy.actions.install.plan import NoPlanError, Plan, Request, broken_by, is_same, without_shared_files
 from gpuwhy.actions.install.snapshot import CONDAS, Snapshot
-from gpuwhy.diagnose.machine_cures import installation
+from gpuwhy.advice.install import installers
+from gpuwhy.advice.install.installers import Order
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Limit
 from gpuwhy.knowledge import dotted, libraries, numbers
 from gpuwhy.report import Finding
-from gpuwhy.rules.setup import installers
-from gpuwhy.rules.setup.installers import Order
+from gpuwhy.reports.check.fixable import installation
 
 _PROJECTS = {"uv-project": with_uv.plan, "poetry": with_poetry.plan, "pixi": with_pixi.plan}
 _MOST_RELEASES = 3  # pip may download each to read its requirements

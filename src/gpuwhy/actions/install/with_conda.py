@@ -7,7 +7,7 @@ import json
 from gpuwhy.actions.install import tools
 from gpuwhy.actions.install.plan import NoPlanError, Plan, Request, changes_to
 from gpuwhy.actions.install.snapshot import CONDAS
-from gpuwhy.rules.setup import installers
+from gpuwhy.advice.install import installers
 
 
 def plan(request: Request) -> Plan:

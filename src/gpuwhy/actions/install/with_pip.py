@@ -12,10 +12,10 @@ from pathlib import Path
 from gpuwhy.actions.install import tools
 from gpuwhy.actions.install.plan import NoPlanError, Plan, Request, changes_to
 from gpuwhy.actions.install.snapshot import CONDAS
+from gpuwhy.advice.install import installers
+from gpuwhy.advice.install.installers import Step
 from gpuwhy.facts.install import Install
 from gpuwhy.knowledge import dotted, numbers
-from gpuwhy.rules.setup import installers
-from gpuwhy.rules.setup.installers import Step
 
 _BUNDLED = (
     "import ensurepip, glob, os; "

@@ -12,9 +12,9 @@ from gpuwhy.actions.install import tools
 from gpuwhy.actions.install.plan import NoPlanError, Plan, Request, changes_to
 from gpuwhy.actions.install.project import Project, find, index_for, inline, table_at, wanted_by
 from gpuwhy.actions.install.snapshot import CONDAS
+from gpuwhy.advice.install import installers
 from gpuwhy.collect.files import text_of
 from gpuwhy.collect.installer import pixi_workspace
-from gpuwhy.rules.setup import installers
 
 _NOTES = ("pixi", ".pixi-environment-fingerprint")  # by which pixi decides that an environment is up to date
 _KINDS = ("dependencies", "pypi-dependencies")

@@ -20,9 +20,9 @@ from gpuwhy.actions.install.project import (
     wanted_by,
 )
 from gpuwhy.actions.install.with_pip import added_by_uv
+from gpuwhy.advice.install.installers import Step
 from gpuwhy.collect.files import text_of
 from gpuwhy.knowledge import libraries
-from gpuwhy.rules.setup.installers import Step
 
 _LISTS = {"extra": ("project", "optional-dependencies"), "group": ("dependency-groups",)}
 _LOCAL = re.compile(r'^name = "(.+)"\s+(?:version = .+\s+)?source = \{ (?:editable|directory|virtual) ', re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Starts CUDA through the driver alone, and lists the cards in CUDA's order. It makes no context on them."""
+"""Starts CUDA through the driver alone, and lists the GPUs in CUDA's order. It makes no context on them."""
 
 import ctypes
 import json

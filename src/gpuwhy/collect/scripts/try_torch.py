@@ -41,7 +41,7 @@ def start(torch):  # type: (Any) -> list[str]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         available = torch.cuda.is_available()
-    # torch.cuda.device_count() would ask NVML, which also counts cards that CUDA cannot start on.
+    # torch.cuda.device_count() would ask NVML, which also counts GPUs that CUDA cannot start on.
     count = torch._C._cuda_getDeviceCount() if available else 0
     has_mps, has_xpu = bool(mps and mps.is_available()), bool(xpu and xpu.is_available())
     say(cuda_available=available, device_count=count, mps_available=has_mps, xpu_available=has_xpu)
@@ -96,7 +96,7 @@ def main():  # type: () -> None
         step = "kernel"
         say(step=step)
         worked = [device for device in devices if launch(torch, device)]
-        if worked and worked == devices and torch.version.cuda:  # cuDNN also refuses a card that is too old
+        if worked and worked == devices and torch.version.cuda:  # cuDNN also refuses a GPU that is too old
             step = "libraries"
             say(step=step)
             torch.backends.cudnn.version()

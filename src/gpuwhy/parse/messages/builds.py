@@ -1,4 +1,4 @@
-"""What is said when the build does not fit the card, its companions or the libraries beside it."""
+"""What is said when the build does not fit the GPU, its companions or the libraries beside it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _COMPILED = (
 _CUDA_LIBRARY = r"cudnn|cublas|cusparse|cusolver|cufft|curand|cupti|cudart|nvjitlink|nccl|nvrtc|nvshmem|cufile"
 
 
-def _card_name(text: str) -> str | None:
+def _gpu_name(text: str) -> str | None:
     words = " ".join(text.split())
     names = re.search(r"(?:NVIDIA|GeForce|Tesla|Quadro|TITAN|GRID|RTX|[A-Z]{1,2}\d{2,3})\b[\w .()-]{0,50}$", words)
     return names[0] if names else None
@@ -25,9 +25,9 @@ def _incompatible(hit: Hit) -> Meaning:
     if not capability:
         return None
     hit.ahead("^withthecurrentpytorch")
-    name = _card_name(re.split(r"with\s*CUDA", hit.written_before(130))[0].rpartition(":")[2])
+    name = _gpu_name(re.split(r"with\s*CUDA", hit.written_before(130))[0].rpartition(":")[2])
     listed = hit.ahead(r"capabilities((?:(?:sm|compute)_\d{2,3}[af]?){1,30})\.", 420)
-    # Old Windows builds also list compute_37, which does not make cuDNN work on a card that torch rejects.
+    # Old Windows builds also list compute_37, which does not make cuDNN work on a GPU that torch rejects.
     return meaning(
         "unsupported-architecture",
         name=name,
@@ -51,7 +51,7 @@ def _found_gpu(hit: Hit) -> Meaning:
     below = architectures and capability[0] * 10 + capability[1] < int(architectures[0][3:])
     return meaning(
         "unsupported-architecture",
-        name=_card_name(named[1]) if named else None,
+        name=_gpu_name(named[1]) if named else None,
         capability=capability,
         architectures=architectures if architectures and complete else None,
         direction="too-old" if too_old or below else "too-new" if span else None,
@@ -68,7 +68,7 @@ def _listed_builds(hit: Hit) -> tuple[str, ...]:
 def _needs_newer_cuda(hit: Hit) -> Meaning:
     """Up to torch 1.4."""
     named = re.search(r"GPU\s?\d+\s(.{2,70})$", hit.written_before(90), re.DOTALL)
-    return meaning("unsupported-architecture", name=_card_name(named[1]) if named else None, direction="too-new")
+    return meaning("unsupported-architecture", name=_gpu_name(named[1]) if named else None, direction="too-new")
 
 
 def _different_cuda(hit: Hit) -> Meaning:

@@ -29,10 +29,10 @@ class Hit:
 
     def behind(self, pattern: str, within: int = BEFORE) -> re.Match[str] | None:
         """Look before the phrase, for the nearest match. What is found joins the quote."""
-        stretch = self.before[-within:]
-        matches = list(re.finditer(pattern, stretch))
+        interval = self.before[-within:]
+        matches = list(re.finditer(pattern, interval))
         if matches:
-            self.quote_start = min(self.quote_start, self.start - len(stretch) + matches[-1].start())
+            self.quote_start = min(self.quote_start, self.start - len(interval) + matches[-1].start())
         return matches[-1] if matches else None
 
     def written_before(self, count: int) -> str:

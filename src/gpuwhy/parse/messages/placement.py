@@ -177,7 +177,7 @@ def _mentions_trainer(hit: Hit) -> bool:
 
 
 def _trainer_summary(hit: Hit) -> Meaning:
-    """Transformers logs how many cards one process drives, alone and among its arguments."""
+    """Transformers logs how many GPUs one process drives, alone and among its arguments."""
     match = hit.ahead(r"^:(\d{1,2}),?distributedtraining:|^=(\d{1,2}),(?:accelerator_config|adafactor)")
     count = int(match[1] or match[2]) if match else 0
     return meaning("data-parallel", gpus=count) if count > 1 else None

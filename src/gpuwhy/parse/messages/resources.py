@@ -30,7 +30,7 @@ def _requested(hit: Hit) -> Meaning:
 
 
 def _no_figures(hit: Hit) -> Meaning:
-    """Where the frames show the first use of the card, the job's own tensors cannot be what fills it."""
+    """Where the frames show the first use of the GPU, the job's own tensors cannot be what fills it."""
     if re.match(r"\.?(?:triedtoallocate|allocationwas)", hit.after):
         return None
     first_use = re.search(r"mem_get_info|cudamemgetinfo|_cuda_setdevice|_cuda_init|returnt\.to\(", hit.before[-260:])

@@ -121,7 +121,7 @@ def _rows(paste: Paste, cells: Sequence[str], joint: str, start: int, end: int) 
 
 def _collect(paste: Paste, sheet: Sheet, names: Sequence[str], rows: Iterator[Match[str]]) -> None:
     keys = [_ALIASES.get(name) or re.sub(r"clocks_\w+_reasons\.", "reason.", name) for name in names]
-    cards: dict[str | None, list[Reading]] = {}
+    gpus: dict[str | None, list[Reading]] = {}
     tops: dict[str | None, float | None] = {}
     identities: dict[str, int] = {}
     for row in islice(rows, MAX_ROWS):
@@ -131,15 +131,15 @@ def _collect(paste: Paste, sheet: Sheet, names: Sequence[str], rows: Iterator[Ma
         )
         label = f"GPU {identity}" if identity else None
         reading = _reading(cells)
-        if label not in cards and "name" in cells:
+        if label not in gpus and "name" in cells:
             sheet.name(label or "The GPU", Gpu(paste.written(row, keys.index("name") + 1)))
             paste.quote("gpus", *row.span())
-        cards.setdefault(label, []).append(reading)
+        gpus.setdefault(label, []).append(reading)
         tops[label] = _number(cells.get("max_clock"))
         paste.quote("samples", *row.span())
         if (reading.slowdowns or set()) - {"idle", "power-cap"}:
             paste.quote("throttle", *row.span())
-    for label, readings in cards.items():
+    for label, readings in gpus.items():
         sheet.add(label, [reading for reading in readings if reading != Reading()], tops[label])
 
 

@@ -15,14 +15,14 @@ _LABELLED = r"\bgpu(?:[\s_-]?(?:util(?:i[sz]ation)?|usage|load))? [:=] (\d{1,3})
 def read(paste: Paste, sheet: Sheet) -> None:
     if sheet.traces or not paste.has("%"):
         return
-    cards: dict[str | None, list[Reading]] = {}
+    gpus: dict[str | None, list[Reading]] = {}
     for row in paste.all(_GPUSTAT, None) if paste.has(" mb") else ():
         reading = Reading(int(row[3]) / 100, int(row[4]) * MIB, int(row[2]))
-        cards.setdefault(row[1] and f"GPU {row[1]}", []).append(reading)
+        gpus.setdefault(row[1] and f"GPU {row[1]}", []).append(reading)
         paste.quote("samples", *row.span())
-    for row in () if cards else paste.all(_LABELLED, None):
-        cards.setdefault(None, []).append(Reading(int(row[1]) / 100))
+    for row in () if gpus else paste.all(_LABELLED, None):
+        gpus.setdefault(None, []).append(Reading(int(row[1]) / 100))
         paste.quote("samples", *row.span())
-    for label, readings in cards.items():
+    for label, readings in gpus.items():
         if len(readings) >= MIN_ROWS:
             sheet.add(label, readings)

@@ -23,11 +23,11 @@ def read(paste: Paste, sheet: Sheet) -> None:
     heads = list(paste.all(r"\bgpu ([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.\d)", 2000))
     starts = [(head[1], head.end()) for head in heads] or [("", 0)]
     ends = [head.start() for head in heads[1:]] + [len(paste.low)]
-    cards: dict[str, list[_Section]] = {}
+    gpus: dict[str, list[_Section]] = {}
     for (bus, start), end in zip(starts, ends):
-        cards.setdefault(bus, []).append(_Section(paste, start, end))
-    for index, (bus, sections) in enumerate(cards.items()):
-        label, first = f"GPU {index}" if len(cards) > 1 else "The GPU", sections[0]
+        gpus.setdefault(bus, []).append(_Section(paste, start, end))
+    for index, (bus, sections) in enumerate(gpus.items()):
+        label, first = f"GPU {index}" if len(gpus) > 1 else "The GPU", sections[0]
         readings = [reading for reading in map(_Section.reading, sections) if reading != Reading()]
         sheet.add(label, readings, first.number(r"max clocks graphics"), first.limit())
         name = paste.find(r"product name : ([\w\s().-]{2,60}?) product brand", first.start, first.end)
@@ -39,7 +39,7 @@ def read(paste: Paste, sheet: Sheet) -> None:
 
 
 class _Section:
-    """What is said about one card at one moment."""
+    """What is said about one GPU at one moment."""
 
     def __init__(self, paste: Paste, start: int, end: int) -> None:
         self.paste, self.start, self.end = paste, start, end

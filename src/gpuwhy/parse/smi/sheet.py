@@ -9,8 +9,8 @@ from gpuwhy.facts.logs import GpuTrace, Reading
 from gpuwhy.facts.machine import Gpu
 
 MIB = 1 << 20
-MAX_CARDS = 64
-# No card reports a value outside these. One that does was read from another column, or from a broken sensor.
+MAX_GPUS = 64
+# No GPU reports a value outside these. One that does was read from another column, or from a broken sensor.
 PLAUSIBLE = {
     "busy": (0, 1),
     "memory_used": (0, 1 << 41),
@@ -30,21 +30,21 @@ class Sheet:
     def add(
         self, label: str | None, readings: list[Reading], max_clock: float | None = None, limit: float | None = None
     ) -> None:
-        """Rows with no label are of one card, or of several in turn."""
+        """Rows with no label are of one GPU, or of several in turn."""
         sound = [reading for reading in readings if all(_plausible(name, getattr(reading, name)) for name in PLAUSIBLE)]
         readings = (
             sound if len(sound) >= 0.9 * len(readings) else []
         )  # the rest would be misread too, only less plainly
         max_clock = max_clock if _plausible("clock", max_clock) else None
         limit = limit if limit and limit >= LOWEST_LIMIT and _plausible("temperature", limit) else None
-        cards = [readings] if label else _untangled(readings)
-        for number, rows in enumerate(cards):
-            name = label or ("The GPU" if len(cards) == 1 else f"GPU {number}")
-            if rows and len(self.traces) < MAX_CARDS:
+        gpus = [readings] if label else _untangled(readings)
+        for number, rows in enumerate(gpus):
+            name = label or ("The GPU" if len(gpus) == 1 else f"GPU {number}")
+            if rows and len(self.traces) < MAX_GPUS:
                 self.traces.append(GpuTrace(name, tuple(rows), max_clock, limit))
 
     def name(self, label: str, gpu: Gpu) -> None:
-        if len(self.gpus) < MAX_CARDS:
+        if len(self.gpus) < MAX_GPUS:
             self.gpus.setdefault(label, replace(gpu, name=_completed(gpu.name or "") or None))
 
 
@@ -59,13 +59,13 @@ def _completed(name: str) -> str:
 
 
 def _untangled(readings: list[Reading]) -> list[list[Reading]]:
-    """A busy card and an idle one, in turn, would look like one card that works in bursts."""
+    """A busy GPU and an idle one, in turn, would look like one GPU that works in bursts."""
     held = [reading.memory_used for reading in readings]
     if None not in held and len(set(held[len(held) // 2 :])) == 1:
         return [readings]
-    for cards in (2, 3, 4, 8):
-        turns = [readings[first::cards] for first in range(cards)]
-        if len(readings) >= 3 * cards and _differ(turns):
+    for gpus in (2, 3, 4, 8):
+        turns = [readings[first::gpus] for first in range(gpus)]
+        if len(readings) >= 3 * gpus and _differ(turns):
             return turns
     return [readings]
 

@@ -27,14 +27,14 @@ def read(paste: Paste, sheet: Sheet) -> None:
     for row in paste.all(_FIGURES, None):
         if not (row["heat"] or row["mode"]) or int(row["used"]) > int(row["total"]):
             continue
-        label = _card(paste, sheet, row, max(end, row.start() - 140))
+        label = _gpu(paste, sheet, row, max(end, row.start() - 140))
         readings.setdefault(label, []).append(_reading(row))
         paste.quote("samples", *row.span())
         if int(row["busy"] or 0) >= 50:
             paste.quote("throttle", *row.span())
         end = row.end()
     for label, rows in readings.items():
-        if label or _one_card(rows):
+        if label or _one_gpu(rows):
             sheet.add(label, rows)
         else:
             for number, reading in enumerate(rows):
@@ -44,7 +44,7 @@ def read(paste: Paste, sheet: Sheet) -> None:
         sheet.count = len(indices)
 
 
-def _card(paste: Paste, sheet: Sheet, row: Match[str], earliest: int) -> str | None:
+def _gpu(paste: Paste, sheet: Sheet, row: Match[str], earliest: int) -> str | None:
     bus = paste.find(_BUS, earliest, row.start())
     name = bus and paste.before(_NAME, bus.start(), 48)
     if not bus or not name:
@@ -73,6 +73,6 @@ def _reading(row: Match[str]) -> Reading:
     )
 
 
-def _one_card(rows: list[Reading]) -> bool:
-    """A few rows that each hold another amount of memory are several cards at one moment."""
+def _one_gpu(rows: list[Reading]) -> bool:
+    """A few rows that each hold another amount of memory are several GPUs at one moment."""
     return len(rows) > 8 or len({reading.memory_used for reading in rows}) == 1

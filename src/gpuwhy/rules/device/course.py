@@ -1,4 +1,4 @@
-"""How a watched job's use of its card went over the window. Nothing is said on the strength of a few readings."""
+"""How a watched job's use of its GPU went over the window. Nothing is said on the strength of a few readings."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def course_of(job: Watched) -> Course:
         return "early"
     if job.busy is None:
         return "hidden"
-    if job.busy + job.other_cards >= BUSY:
+    if job.busy + job.other_gpus >= BUSY:
         return "busy"
     if max(job.shares) >= NOTHING:
         return _shape(job.shares)
@@ -42,9 +42,9 @@ def _shape(shares: tuple[float, ...]) -> Course:
 
 
 def is_starved(job: Watched) -> bool:
-    """Only a Python is expected to fill its card, and on a full card the trouble is the other jobs."""
+    """Only a Python is expected to fill its GPU, and on a full GPU the trouble is the other jobs."""
     ours = not job.desktop and (job.program is None or job.program.python)
-    crowded = bool(job.rivals) and (job.card_busy or 0) >= BUSY and not _leaves_its_turn(job)
+    crowded = bool(job.rivals) and (job.gpu_busy or 0) >= BUSY and not _leaves_its_turn(job)
     return ours and not crowded and course_of(job) in ("bursts", "low")
 
 

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from gpuwhy.facts import Facts
-from gpuwhy.knowledge.cards import card_of
+from gpuwhy.knowledge.gpus import spec_of
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.rule import Rule
@@ -23,17 +23,17 @@ _OVERFLOW = " If the results become NaN, use float32."
 
 def check(facts: Facts) -> Finding | None:
     job, torch = facts.job, facts.install.torch
-    if not job or not job.models or not job.cards or (job.busy or 0) < BUSY or (torch and torch.hip):
+    if not job or not job.models or not job.gpus or (job.busy or 0) < BUSY or (torch and torch.hip):
         return None
-    card, model, mixed = card_of(job.cards[0]), job.models[0], job.settings.get("autocast_dtype")
-    if not card or card.bf16 or not card.fast_fp16 or (mixed or model.dtype) != "bfloat16":
+    gpu, model, mixed = spec_of(job.gpus[0]), job.models[0], job.settings.get("autocast_dtype")
+    if not gpu or gpu.bf16 or not gpu.fast_fp16 or (mixed or model.dtype) != "bfloat16":
         return None
     training = (_WEIGHTS if model.dtype == "bfloat16" else _AUTOCAST) * job.trains
     return Finding(
         RULE.id,
         "warning",
         "likely",
-        f"The {job.cards[0].name} has no bfloat16 hardware, so it emulates it.",
+        f"The {job.gpus[0].name} has no bfloat16 hardware, so it emulates it.",
         ("The model runs under autocast to bfloat16." if mixed else "The model's weights are in bfloat16.",),
         model.called_at,
         Fix(f"{_CHOOSE}{training}{_OVERFLOW}"),

@@ -10,27 +10,27 @@ from gpuwhy.rules.info.gpu_bound import BUSY
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-Another process computes on the same card, and the job's kernels take turns with its. The card looks busy, but only part
+Another process computes on the same GPU, and the job's kernels take turns with its. The GPU looks busy, but only part
 of that work is this job's. A process that only holds memory is not reported, nor are the job's own ranks and workers.
-Programs that draw, such as the desktop, a browser or a game, count from 30% of the card's time, and others from 15%.
+Programs that draw, such as the desktop, a browser or a game, count from 30% of the GPU's time, and others from 15%.
 
-Use another card, wait for the other process to end, or close what moves on the screen."""
+Use another GPU, wait for the other process to end, or close what moves on the screen."""
 
-MIN_SHARE, MIN_DESKTOP_SHARE = 0.15, 0.3  # of the card's time
+MIN_SHARE, MIN_DESKTOP_SHARE = 0.15, 0.3  # of the GPU's time
 _ESTIMATE = "This driver gives no figure for each process, so both that and the job's own share are estimates."
-_APART = "Give each job a card of its own, or let one end first."
+_APART = "Give each job a GPU of its own, or let one end first."
 _CLOSE = f"If it is a game, a video or another window that moves, close or minimise it. If not: {uncapitalised(_APART)}"
 
 
 def check(facts: Facts) -> Finding | None:
     if facts.watched:
         return _from_outside(facts.watched)
-    pace = facts.job and facts.job.pace
-    other = pace and pace.neighbours
-    if not pace or not other or other.share < _least(other.desktop) or pace.busy is None:
+    timing = facts.job and facts.job.timing
+    other = timing and timing.other_processes
+    if not timing or not other or other.share < _least(other.desktop) or timing.busy is None:
         return None
-    # A job that leaves the card idle anyway loses only the time in which it is queued behind the other.
-    queued = min(other.share, max(0.0, other.pending - pace.busy))
+    # A job that leaves the GPU idle anyway loses only the time in which it is queued behind the other.
+    queued = min(other.share, max(0.0, other.pending - timing.busy))
     gain = 1 / max(0.05, 1 - queued)
     if gain < speed.MIN_GAIN:
         return None
@@ -40,7 +40,7 @@ def check(facts: Facts) -> Finding | None:
         "warning",
         "likely" if other.own is None else "measured",
         f"The job shares its GPU with other work. Up to {speed.times(gain)} faster alone.",
-        (f"{who} keeps the card busy {other.share:.0%} of the time.", *([_ESTIMATE] if other.own is None else [])),
+        (f"{who} keeps the GPU busy {other.share:.0%} of the time.", *([_ESTIMATE] if other.own is None else [])),
         fix=Fix(_CLOSE if other.desktop else f"See whose it is. {_APART}", ("gpuwhy watch",)),
         data={"speedup": round(gain, 2), **({"pid": other.pid} if other.pid else {})},
     )
@@ -51,8 +51,8 @@ def _least(desktop: bool) -> float:
 
 
 def _from_outside(job: Watched) -> Finding | None:
-    """Jobs hold each other up only on a card that is nearly full."""
-    if job.desktop or not job.rivals or (job.card_busy or 0) < BUSY or course_of(job) in ("early", "idle"):
+    """Jobs hold each other up only on a GPU that is nearly full."""
+    if job.desktop or not job.rivals or (job.gpu_busy or 0) < BUSY or course_of(job) in ("early", "idle"):
         return None
     rival, shares = job.rivals[0], [rival.share for rival in job.rivals if rival.share is not None]
     desktop = rival.desktop and sum(other.share or 0 for other in job.rivals if not other.desktop) < MIN_SHARE
@@ -61,9 +61,9 @@ def _from_outside(job: Watched) -> Finding | None:
     who = f"{rival.name} (pid {rival.pid})" if rival.name else f"process {rival.pid}"
     more = f" and {len(job.rivals) - 1} more" if len(job.rivals) > 1 else ""
     evidence = [
-        f"It has the card {job.busy:.0%} of the time, and other work has it {min(1.0, sum(shares)):.0%}."
+        f"It has the GPU {job.busy:.0%} of the time, and other work has it {min(1.0, sum(shares)):.0%}."
         if shares
-        else f"The card is {job.card_busy:.0%} busy and both are awake. The driver does not give each one's share."
+        else f"The GPU is {job.gpu_busy:.0%} busy and both are awake. The driver does not give each one's share."
     ]
     strangers = job.program is None and rival.name is None
     if strangers:
@@ -79,4 +79,4 @@ def _from_outside(job: Watched) -> Finding | None:
     )
 
 
-RULE = Rule("gpu-shared", "Another process computes on the same card", DOC, check, speed.OUTRANKS)
+RULE = Rule("gpu-shared", "Another process computes on the same GPU", DOC, check, speed.OUTRANKS)

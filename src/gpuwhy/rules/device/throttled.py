@@ -9,23 +9,23 @@ from gpuwhy.report import Confidence, Finding, Fix
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-The driver holds the card's clocks down, because of heat or because it lacks power.
+The driver holds the GPU's clocks down, because of heat or because it lacks power.
 
-It is reported when a working card is under 80% of its top clock and the driver gives such a reason or the card \
-stands at its own temperature limit, or when a busy card runs at under half of its top clock. Low clocks on an idle \
-card are normal, and so is "SW Power Cap" on a card that works hard, unless it leaves under 30% of the top clock.
+It is reported when a working GPU is under 80% of its top clock and the driver gives such a reason or the GPU \
+stands at its own temperature limit, or when a busy GPU runs at under half of its top clock. Low clocks on an idle \
+GPU are normal, and so is "SW Power Cap" on a GPU that works hard, unless it leaves under 30% of the top clock.
 
-Cool the card, and give it the power that it was built for. `nvidia-smi -q -d PERFORMANCE,TEMPERATURE,CLOCK` under \
+Cool the GPU, and give it the power that it was built for. `nvidia-smi -q -d PERFORMANCE,TEMPERATURE,CLOCK` under \
 load shows the reasons."""
 
-WORKING = 0.5  # the busy share from which a reading says something about speed
+WORKING = 0.5  # the GPU utilization from which a reading says something about speed
 FILLED = 0.9
 MIN_SHARE = 0.2  # of the working readings: the hardware flag also flashes while clocks change
 LOW_CLOCK = 0.5  # of the top clock
-LOW_CAPPED_CLOCK = 0.3  # small data-centre cards settle near 40% of it at their own power limit
+LOW_CAPPED_CLOCK = 0.3  # small data-centre GPUs settle near 40% of it at their own power limit
 FULL_CLOCK = 0.8  # under load, a GeForce that nothing hinders stays a tenth below its top clock
 NEAR_LIMIT = 1  # degrees
-HOT = 87  # degrees; where the limit is not known, the point at which most cards have begun to slow down
+HOT = 87  # degrees; where the limit is not known, the point at which most GPUs have begun to slow down
 LOW_LIMIT = 70  # degrees
 SLOW_STATE = 5
 
@@ -36,7 +36,7 @@ _POWER = (
 )
 _NOT_HOT = (
     "A laptop lowers that limit on battery and in its quiet modes: plug in the original charger, choose the "
-    "performance mode, and check its firmware. On another card the memory may be hotter than the chip: check the "
+    "performance mode, and check its firmware. On another GPU the memory may be hotter than the chip: check the "
     "fans and the airflow."
 )
 _REASONS: dict[Slowdown, tuple[str, str]] = {
@@ -61,7 +61,7 @@ def _works(reading: Reading) -> bool:
 
 
 def _is_fault(reading: Reading) -> bool:
-    """One reading is seldom taken under load. Only the software's thermal flag is known to be set on idle cards."""
+    """One reading is seldom taken under load. Only the software's thermal flag is known to be set on idle GPUs."""
     slowdowns = reading.slowdowns or frozenset()
     return bool(slowdowns & {"hardware", "power-brake"}) or "idle" not in slowdowns
 
@@ -85,7 +85,7 @@ def _by_heat(trace: GpuTrace, working: list[Reading]) -> _Sign | None:
     if len(hot) < MIN_SHARE * len(working) or cleared or (_speed(trace, hot) or 0) >= FULL_CLOCK:
         return None
     peak = max(reading.temperature or 0 for reading in hot)
-    point = f"and slows itself from {limit:.0f} C" if limit else "where cards slow themselves"
+    point = f"and slows itself from {limit:.0f} C" if limit else "where GPUs slow themselves"
     advice = _COOL
     if limit and limit < LOW_LIMIT:
         advice = "That limit is unusually low: try the laptop's performance mode, and check its firmware and drivers."
@@ -93,7 +93,7 @@ def _by_heat(trace: GpuTrace, working: list[Reading]) -> _Sign | None:
 
 
 def _by_clock(trace: GpuTrace, working: list[Reading]) -> _Sign | None:
-    """Without the top clock, the highest that this card reached under load stands in for it."""
+    """Without the top clock, the highest that this GPU reached under load stands in for it."""
     top = trace.max_clock or max(reading.clock or 0 for reading in working)
     loaded = [reading for reading in working if reading.busy is not None or _at_power_limit(reading)]
     slow = [reading for reading in loaded if _is_slow(reading, top)]
@@ -105,7 +105,7 @@ def _by_clock(trace: GpuTrace, working: list[Reading]) -> _Sign | None:
 
 
 def _is_slow(reading: Reading, top: float) -> bool:
-    """A card that is not filled lowers its clock by itself, and its driver then gives no reason."""
+    """A GPU that is not filled lowers its clock by itself, and its driver then gives no reason."""
     if reading.slowdowns is not None and reading.slowdowns <= {"idle"} and (reading.busy or 0) < FILLED:
         return False
     if not reading.clock:
@@ -119,7 +119,7 @@ def _at_power_limit(reading: Reading) -> bool:
 
 
 def _in_low_state(reading: Reading) -> bool:
-    """A desktop alone can keep a card half busy in a low state; a job that fills it should lift it."""
+    """A desktop alone can keep a GPU half busy in a low state; a job that fills it should lift it."""
     return (reading.state or 0) >= SLOW_STATE and (reading.busy or 0) >= FILLED
 
 

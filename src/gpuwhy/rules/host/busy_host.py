@@ -10,7 +10,7 @@ IDLE_CORES = 0.5
 
 
 def others_hold_cores(job: Job) -> bool:
-    cores, pace = job.cores, job.pace
-    if not cores or not pace or cores.own is None or cores.idle is None:
+    cores, timing = job.cores, job.timing
+    if not cores or not timing or cores.own is None or cores.idle is None:
         return False
-    return pace.queued >= QUEUED * pace.step and cores.own <= OWN * cores.usable and cores.idle < IDLE_CORES
+    return timing.queued >= QUEUED * timing.step and cores.own <= OWN * cores.usable and cores.idle < IDLE_CORES

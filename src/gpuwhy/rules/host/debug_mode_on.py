@@ -31,7 +31,7 @@ _NAMES = {
 def check(facts: Facts) -> Finding | None:
     job = facts.job
     on = [switch for name, switch in job.switches.items() if name in _NAMES and _acts(job, switch)] if job else []
-    if not job or not on or not job.pace:
+    if not job or not on or not job.timing:
         return None
     gains = {switch.name: speed.gain(job, _cost(job, switch.name)) for switch in on}
     switch = max(on, key=lambda switch: gains[switch.name])
@@ -55,20 +55,20 @@ def check(facts: Facts) -> Finding | None:
 def _acts(job: Job, switch: Switch) -> bool:
     if switch.value is None:
         return True
-    return bool(job.cards) and (switch.value == "1" or (switch.name != "CUDA_LAUNCH_BLOCKING" and switch.value != "0"))
+    return bool(job.gpus) and (switch.value == "1" or (switch.name != "CUDA_LAUNCH_BLOCKING" and switch.value != "0"))
 
 
 def _cost(job: Job, mode: str) -> float:
     """The host's time for a step that the mode adds."""
-    assert job.pace
+    assert job.timing
     in_model = job.costs_of("launching", "computing")
     if mode == "CUDA_LAUNCH_BLOCKING":
-        return job.pace.gpu
+        return job.timing.gpu
     if mode != "anomaly":  # it slows every operation by an amount that cannot be told from outside
         return sum(cost.seconds for cost in in_model) / 2
     backward = sum(cost.seconds for cost in in_model if cost.phase == "backward")
     forward = sum(cost.seconds for cost in in_model if cost.phase == "forward")
-    checking = max(0.0, backward - BACKWARD_TO_FORWARD * forward) if job.cards else 0.0
+    checking = max(0.0, backward - BACKWARD_TO_FORWARD * forward) if job.gpus else 0.0
     return sum(cost.seconds for cost in job.costs_of("debugging")) + checking
 
 

@@ -8,7 +8,7 @@ from gpuwhy.facts.job import Activity, Cost, Job
 from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import by_time, speed
-from gpuwhy.rules.host.syncs import LOOPED, sync_loss
+from gpuwhy.rules.host.syncs import LOOPED, sync_slowdown
 from gpuwhy.rules.input.crowding import crowded_lines
 from gpuwhy.rules.rule import Rule
 
@@ -49,28 +49,28 @@ def check(facts: Facts) -> Finding | None:
     if job and job.period:
         return by_time.host_bound(facts, advice)
     costs = [cost for cost in job.costs_of("other") if cost not in crowded_lines(job)] if job else []
-    loss = speed.loss_of(job, [cost for cost in costs if cost.idle >= COMPANION * costs[0].idle])
-    if not job or not loss or not loss.matters or _is_for_waits(job, loss):
+    slowdown = speed.slowdown_of(job, [cost for cost in costs if cost.idle >= COMPANION * costs[0].idle])
+    if not job or not slowdown or not slowdown.matters or _is_for_waits(job, slowdown):
         return None
-    top, others = loss.top, loss.costs[1:3]
+    top, others = slowdown.top, slowdown.costs[1:3]
     waiter = "The model" if job.device == "cpu" else "The GPU"
     lines = f"{top.location or 'Library code'}{speed.where(top)}"
     lines += f", with {' and '.join(str(cost.location) for cost in others)}," if others else ""
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"{waiter} waits while the CPU does other work. Up to {speed.times(loss.gain)} faster without it.",
-        (f"{lines} takes {loss.in_figures}.",),
+        slowdown,
+        f"{waiter} waits while the CPU does other work. Up to {speed.times(slowdown.gain)} faster without it.",
+        (f"{lines} takes {slowdown.in_figures}.",),
         speed.place_of(job, top),
         Fix(frameworks.named(job.framework).saving if top.activity == "saving" and _by_framework(top) else advice(top)),
     )
 
 
-def _is_for_waits(job: Job, loss: speed.Loss) -> bool:
+def _is_for_waits(job: Job, slowdown: speed.Slowdown) -> bool:
     """Between waits in a loop, the work would be hidden if the waits were gone."""
-    waits = sync_loss(job)
-    return bool(waits and speed.reads_per_step(job) >= LOOPED and waits.gain >= 0.85 * loss.gain)
+    waits = sync_slowdown(job)
+    return bool(waits and speed.reads_per_step(job) >= LOOPED and waits.gain >= 0.85 * slowdown.gain)
 
 
 def _by_framework(cost: Cost) -> bool:

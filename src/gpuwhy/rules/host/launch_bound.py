@@ -6,23 +6,23 @@ from gpuwhy.facts.job import Cost, Job
 from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import by_time, speed
-from gpuwhy.rules.host.syncs import sync_loss
+from gpuwhy.rules.host.syncs import sync_slowdown
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration, size
 
 DOC = """\
-The GPU finishes each operation before Python has launched the next. The model or the batch is too small for this card,
+The GPU finishes each operation before Python has launched the next. The model or the batch is too small for this GPU,
 or a Python loop launches many tiny operations.
 
 Give each operation more to do: a larger batch, or one tensor operation in place of a loop. A larger batch changes
 training, and may need another learning rate, unless it replaces accumulated ones. More loader workers and a faster GPU
 do nothing here."""
 
-MIN_GAIN = 1.15  # the busy share of short kernels is the least certain of the measurements
+MIN_GAIN = 1.15  # the GPU utilization of short kernels is the least certain of the measurements
 ONE_LINE = 0.35  # of the launching time
 FORWARD = 0.1  # the least share of it that the forward lines must have together
 COMPILE_NEEDS = (7, 0)
-ROOM = 0.5  # of the card; later batches may be longer than those that were seen
+ROOM = 0.5  # of the GPU; later batches may be longer than those that were seen
 
 _LOOP = "If this line is in a Python loop, replace the loop with one operation on the whole tensor."
 _GENERATE = (
@@ -36,25 +36,30 @@ def check(facts: Facts) -> Finding | None:
     job = facts.job
     if job and job.period:
         return by_time.launch_bound(facts)
-    if not job or not job.pace or job.pace.busy is None or speed.is_debugging(job):
+    if not job or not job.timing or job.timing.busy is None or speed.is_debugging(job):
         return None
-    waits = sync_loss(job)
+    waits = sync_slowdown(job)
     costs = [cost for cost in job.costs_of("launching") if not waits or cost not in waits.costs]
-    running = 1 - job.pace.queued / job.pace.step  # a wait for a core has another cause
-    loss = speed.loss_of(job, costs, running * sum(cost.seconds for cost in costs))
+    running = 1 - job.timing.queued / job.timing.step  # a wait for a core has another cause
+    slowdown = speed.slowdown_of(job, costs, running * sum(cost.seconds for cost in costs))
     # Launching that is shorter than the GPU's own work is exposed only by some other stall.
-    if not loss or not loss.matters or loss.gain < MIN_GAIN or loss.seconds < MIN_GAIN * loss.pace.gpu:
+    if (
+        not slowdown
+        or not slowdown.matters
+        or slowdown.gain < MIN_GAIN
+        or slowdown.seconds < MIN_GAIN * slowdown.timing.gpu
+    ):
         return None
-    own = _forward_lines(loss.costs)
-    top = own[0] if own else loss.top
+    own = _forward_lines(slowdown.costs)
+    top = own[0] if own else slowdown.top
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"The GPU finishes its work faster than Python can launch it. Up to {speed.times(loss.gain)} faster.",
+        slowdown,
+        f"The GPU finishes its work faster than Python can launch it. Up to {speed.times(slowdown.gain)} faster.",
         (
-            f"Launching takes {duration(loss.seconds)} of a {duration(loss.pace.step)} step; the GPU needs "
-            f"{duration(loss.pace.gpu)} for the work.",
+            f"Launching takes {duration(slowdown.seconds)} of a {duration(slowdown.timing.step)} step; the GPU needs "
+            f"{duration(slowdown.timing.gpu)} for the work.",
         ),
         speed.place_of(job, top),
         _fix(facts, job, loop=not top.inside and top.seconds > ONE_LINE * sum(cost.seconds for cost in own)),
@@ -137,7 +142,7 @@ def _without_checkpointing(job: Job) -> str | None:
 def _compiled(facts: Facts, job: Job) -> str | None:
     torch, how = facts.install.torch, frameworks.named(job.framework).compiling(job)
     recent = bool(torch and torch.version and not torch.version.startswith("1."))
-    able = all((card.capability or (0, 0)) >= COMPILE_NEEDS for card in job.cards)
+    able = all((gpu.capability or (0, 0)) >= COMPILE_NEEDS for gpu in job.gpus)
     if how and recent and able and facts.machine.system == "linux" and not job.settings.get("compiled"):
         return f"For a long run, {how} launches fewer kernels."
     return None

@@ -16,8 +16,8 @@ DOC = """\
 Ranks meet in every step, so the slowest sets the pace of all. The others wait inside NCCL, which `nvidia-smi` shows as
 a busy GPU. The finding names the slow rank, its node and its line, and that rank's own cause follows it.
 
-A rank is late on the host when its GPU is idle and the others' are not. It is late on the card when its forward pass
-takes longer: the card is weaker, throttled or shared, or its batches are larger. Ranks that are all equally slow have
+A rank is late on the host when its GPU is idle and the others' are not. It is late on the GPU when its forward pass
+takes longer: the GPU is weaker, throttled or shared, or its batches are larger. Ranks that are all equally slow have
 no straggler."""
 
 LARGER_BATCH = 1.15
@@ -48,7 +48,7 @@ def check(facts: Facts) -> Finding | None:
         return None
     lag = group.lag
     slow, usual = group.rank(lag.ranks[0]), group.rank(lag.usual)
-    cause = {"host": _on_host, "card": _on_card, "aside": _aside}[lag.cause](group, lag, slow, usual)
+    cause = {"host": _on_host, "card": _on_gpu, "aside": _aside}[lag.cause](group, lag, slow, usual)
     gain = 1 / max(1 - cause.share, 1 / speed.MOST_GAIN) if cause else 1.0
     if not cause or gain < speed.MIN_GAIN:
         return None
@@ -67,21 +67,21 @@ def check(facts: Facts) -> Finding | None:
 
 
 def _waiting(usual: Rank, lag: Lag) -> str:
-    busy = usual.job and usual.job.pace and usual.job.pace.busy
+    busy = usual.job and usual.job.timing and usual.job.timing.busy
     looks = ", in which its GPU looks busy" if busy and busy > 1 - lag.share / 2 else ""
     return f"Rank {usual.number} waits for about {lag.share:.0%} of the time{looks}."
 
 
 def _on_host(group: Group, lag: Lag, slow: Rank, usual: Rank) -> _Cause | None:
     late, other = slow.job, usual.job
-    if not late or not other or not late.pace or not other.pace or not late.costs:
+    if not late or not other or not late.timing or not other.timing or not late.costs:
         return None
     top = max(late.costs, key=lambda cost: cost.idle - _same(cost, other).idle)
     # With no wait for the GPU, a host that is only just ahead of the slowest never lets its GPU idle.
     runs_ahead = top.kind == "launching" and not any(call.blocking for call in other.calls)
-    if runs_ahead or top.idle - _same(top, other).idle < speed.MIN_IDLE * late.pace.step / 2:
+    if runs_ahead or top.idle - _same(top, other).idle < speed.MIN_IDLE * late.timing.step / 2:
         return None
-    share = min(lag.share, 1 - _needs(other, late) / other.pace.step)
+    share = min(lag.share, 1 - _needs(other, late) / other.timing.step)
     loading = loading_of(late) if top.kind == "loading" else None
     if loading:
         mine, theirs = (sum(cost.seconds for cost in job.costs_of("loading")) for job in (late, other))
@@ -104,7 +104,7 @@ def _needs(job: Job, late: Job) -> float:
     """What its host needs for a step. Its wait hides that from its GPU, and lets its workers catch up."""
     alike = [_same(cost, job) for cost in late.costs_of("other") if cost.idle > cost.seconds / 2]
     own = [cost for cost in (*job.costs_of("loading"), *alike) if not (cost.inside or "").startswith(_COLLECTIVES)]
-    step, slower = late.pace.step if late.pace else 0.0, _supply(late)
+    step, slower = late.timing.step if late.timing else 0.0, _supply(late)
     # Workers that set the pace lose some time that they do not count, and the other rank's would lose as much.
     overhead = step / slower if step > slower > step / 2 else 1.0
     return max(sum(cost.seconds for cost in own), _supply(job) * overhead)
@@ -112,14 +112,14 @@ def _needs(job: Job, late: Job) -> float:
 
 def _supply(job: Job) -> float:
     """What its workers need for one step's batches, with their waits for a core."""
-    crews = [(loader, loader.crew) for loader in job.loaders if loader.workers and loader.crew]
+    pools = [(loader, loader.pool) for loader in job.loaders if loader.workers and loader.pool]
     return sum(
-        loader.batches * (loader.batch_seconds or 0.0) / loader.workers / max(0.1, 1 - crew.queued)
-        for loader, crew in crews
+        loader.batches * (loader.batch_seconds or 0.0) / loader.workers / max(0.1, 1 - pool.queued)
+        for loader, pool in pools
     )
 
 
-def _on_card(group: Group, lag: Lag, slow: Rank, usual: Rank) -> _Cause | None:
+def _on_gpu(group: Group, lag: Lag, slow: Rank, usual: Rank) -> _Cause | None:
     if not slow.forward or not usual.forward or any(slow in pile for pile in group.piles):
         return None
     evidence = (
@@ -127,17 +127,17 @@ def _on_card(group: Group, lag: Lag, slow: Rank, usual: Rank) -> _Cause | None:
         f"{duration(usual.forward[1])}."
     )
     line = slow.job.models[0].called_at if slow.job and slow.job.models else None
-    names = [rank.card and rank.card.name for rank in (slow, usual)]
-    mine, theirs = ((rank.job and rank.job.pace and rank.job.pace.samples) or 0.0 for rank in (slow, usual))
+    names = [rank.gpu and rank.gpu.name for rank in (slow, usual)]
+    mine, theirs = ((rank.job and rank.job.timing and rank.job.timing.samples) or 0.0 for rank in (slow, usual))
     if theirs and mine > LARGER_BATCH * theirs:
         larger = f" Its batches hold {mine:.0f} samples, against {theirs:.0f}."
         return _Cause(lag.share, evidence + larger, line, "Give every rank batches of the same size.")
     if names[0] != names[1]:
-        advice = "Use cards of one kind. Compare the speed without this card: the others alone may do more."
-        return _Cause(lag.share, f"{evidence} The cards differ: {names[0]} against {names[1]}.", line, advice)
+        advice = "Use GPUs of one kind. Compare the speed without this GPU: the others alone may do more."
+        return _Cause(lag.share, f"{evidence} The GPUs differ: {names[0]} against {names[1]}.", line, advice)
     advice = (
-        "The card is throttled or shared, or this rank has more to compute, such as longer sequences. Run the job on "
-        "other cards: if the same rank stays slow, it is the work."
+        "The GPU is throttled or shared, or this rank has more to compute, such as longer sequences. Run the job on "
+        "other GPUs: if the same rank stays slow, it is the work."
     )
     return _Cause(lag.share, evidence, line, advice)
 

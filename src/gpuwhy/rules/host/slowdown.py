@@ -14,7 +14,7 @@ single pauses are left out of the comparison.
 
 When one line has grown, it usually works through something that gets longer with every step: a list of all losses, a
 log that is rewritten, a tensor that is concatenated. When the GPU's own time has grown, the inputs are getting larger,
-or the card is getting hot or is shared."""
+or the GPU is getting hot or is shared."""
 
 NOTABLE_RAM = 200 << 20
 
@@ -49,12 +49,12 @@ def _advice(trend: Trend) -> str:
     if not trend.gradual and (not trend.grown or trend.grown.kind == "launching"):
         return (
             "It came in one jump. If the job does more from there on, as after unfreezing layers, all is well. "
-            "Otherwise see whether the card became hot or shared: nvidia-smi -q -d PERFORMANCE,PIDS"
+            "Otherwise see whether the GPU became hot or shared: nvidia-smi -q -d PERFORMANCE,PIDS"
         )
     if not trend.grown:
         return (
             "If the inputs are meant to grow, as with sorted lengths, all is well. Otherwise look for a tensor that "
-            "is extended in every step, and see whether the card is hot or shared: nvidia-smi -q -d PERFORMANCE,PIDS"
+            "is extended in every step, and see whether the GPU is hot or shared: nvidia-smi -q -d PERFORMANCE,PIDS"
         )
     if trend.grown.phase == "backward":
         return "The graph is probably growing: detach() whatever is carried from one step to the next."

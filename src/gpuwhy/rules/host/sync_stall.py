@@ -6,7 +6,7 @@ from gpuwhy.facts.job import Call, Job
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.host.busy_host import others_hold_cores
-from gpuwhy.rules.host.syncs import LOOPED, call_at, sync_loss
+from gpuwhy.rules.host.syncs import LOOPED, call_at, sync_slowdown
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration, number
 
@@ -42,28 +42,28 @@ _NAMES = {
 
 
 def check(facts: Facts) -> Finding | None:
-    loss = sync_loss(facts.job) if facts.job else None
-    if not loss:
+    slowdown = sync_slowdown(facts.job) if facts.job else None
+    if not slowdown:
         return None
-    top = loss.top
-    call = call_at(loss.job, top.location)
-    crowded = others_hold_cores(loss.job)
+    top = slowdown.top
+    call = call_at(slowdown.job, top.location)
+    crowded = others_hold_cores(slowdown.job)
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"The job keeps stopping to wait for the GPU, which then runs dry. Up to {speed.times(loss.gain)} faster "
+        slowdown,
+        f"The job keeps stopping to wait for the GPU, which then runs dry. Up to {speed.times(slowdown.gain)} faster "
         "without that.",
         (
             f"{top.location or 'A library'} {_does(call)}.",
-            f"The waits take {duration(loss.seconds)} of a {duration(loss.pace.step)} step.",
+            f"The waits take {duration(slowdown.seconds)} of a {duration(slowdown.timing.step)} step.",
             "Other programs hold the cores meanwhile, so on an idle machine the gain may be less." if crowded else None,
         ),
         top.location,
-        (frameworks.named(loss.job.framework).avoid_wait(loss.job, call) if call else None)
-        or Fix(_advice(call, loss.job)),
+        (frameworks.named(slowdown.job.framework).avoid_wait(slowdown.job, call) if call else None)
+        or Fix(_advice(call, slowdown.job)),
         sure=bool(call and call.count) and not crowded,
-        syncs_per_step=round(speed.reads_per_step(loss.job), 1),
+        syncs_per_step=round(speed.reads_per_step(slowdown.job), 1),
     )
 
 

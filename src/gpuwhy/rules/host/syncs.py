@@ -1,7 +1,7 @@
 """What a run loses by making the host wait for the GPU.
 
 With one wait a step, other work on the host no longer overlaps the GPU's, and either can be blamed. The other work is,
-since it has a line and a cure of its own. The wait is blamed when it is in a loop, or when nothing but launching
+since it has a line and a fix of its own. The wait is blamed when it is in a loop, or when nothing but launching
 follows it.
 """
 
@@ -13,7 +13,7 @@ from gpuwhy.facts.job import Call, Cost, Job
 from gpuwhy.location import Location
 from gpuwhy.rules import speed
 from gpuwhy.rules.host.busy_host import others_hold_cores
-from gpuwhy.rules.speed import Loss
+from gpuwhy.rules.speed import Slowdown
 
 LOOPED = 3.5  # calls from one line in one step
 TIGHT = 10  # so many make the whole loop around them the cause
@@ -26,37 +26,39 @@ def call_at(job: Job, location: Location | None) -> Call | None:
     return max(calls, key=lambda call: call.count or 0, default=None)
 
 
-def sync_loss(job: Job) -> Loss | None:
-    loss = _apparent_loss(job)
-    return None if loss and _needs_busy_host(loss) else loss
+def sync_slowdown(job: Job) -> Slowdown | None:
+    slowdown = _apparent_slowdown(job)
+    return None if slowdown and _needs_busy_host(slowdown) else slowdown
 
 
 def stalls_for_busy_host(job: Job) -> bool:
     """Whether the waits seem to cost time only because the job is late in getting a core."""
-    loss = _apparent_loss(job)
-    return bool(loss and _needs_busy_host(loss))
+    slowdown = _apparent_slowdown(job)
+    return bool(slowdown and _needs_busy_host(slowdown))
 
 
-def _needs_busy_host(loss: Loss) -> bool:
+def _needs_busy_host(slowdown: Slowdown) -> bool:
     """With a core of its own the step would be shorter by the time spent queueing, and little be left to gain."""
-    pace = loss.pace
-    return others_hold_cores(loss.job) and pace.step - pace.queued < speed.MIN_GAIN * pace.step / loss.gain
+    timing = slowdown.timing
+    return (
+        others_hold_cores(slowdown.job) and timing.step - timing.queued < speed.MIN_GAIN * timing.step / slowdown.gain
+    )
 
 
-def _apparent_loss(job: Job) -> Loss | None:
+def _apparent_slowdown(job: Job) -> Slowdown | None:
     waits = job.costs_of("waiting")
-    if not waits or not job.pace or job.pace.busy is None or speed.is_debugging(job):
+    if not waits or not job.timing or job.timing.busy is None or speed.is_debugging(job):
         return None
     looped = sorted((cost for cost in waits if _count(job, cost) >= LOOPED), key=lambda cost: -cost.seconds)
     if looped:
-        loss = speed.loss_of(
+        slowdown = speed.slowdown_of(
             job, (*looped, *(cost for cost in waits if cost not in looped), *_loop_body(job, looped[0]))
         )
     else:
-        loss = _single_wait(job, tuple(sorted(waits, key=lambda cost: cost.idle - cost.seconds)))
+        slowdown = _single_wait(job, tuple(sorted(waits, key=lambda cost: cost.idle - cost.seconds)))
     # The GPU is idle after a wait, not during it.
-    loss = loss and replace(loss, idle=loss.pace.step - loss.pace.step / loss.gain)
-    return loss if loss and loss.matters else None
+    slowdown = slowdown and replace(slowdown, idle=slowdown.timing.step - slowdown.timing.step / slowdown.gain)
+    return slowdown if slowdown and slowdown.matters else None
 
 
 def _count(job: Job, cost: Cost) -> float:
@@ -80,8 +82,8 @@ def _loop_body(job: Job, sync: Cost) -> list[Cost]:
     return [cost for cost in plain if near(cost)] if _count(job, sync) >= TIGHT else []
 
 
-def _single_wait(job: Job, waits: tuple[Cost, ...]) -> Loss | None:
+def _single_wait(job: Job, waits: tuple[Cost, ...]) -> Slowdown | None:
     after = sum(cost.idle for cost in job.costs_of("launching", "waiting"))
     if after < sum(cost.idle for cost in job.costs) / 2:
         return None
-    return speed.loss_of(job, waits, sum(cost.seconds - cost.idle for cost in waits))
+    return speed.slowdown_of(job, waits, sum(cost.seconds - cost.idle for cost in waits))

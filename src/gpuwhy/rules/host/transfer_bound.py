@@ -25,21 +25,23 @@ def check(facts: Facts) -> Finding | None:
     job = facts.job
     costs = job.costs_of("copying") if job else ()
     # The rest of these lines' time is spent waiting for kernels, which would still have to run.
-    loss = speed.loss_of(job, costs, sum(cost.idle for cost in costs))
-    if not job or not loss or not loss.pace.busy:
+    slowdown = speed.slowdown_of(job, costs, sum(cost.idle for cost in costs))
+    if not job or not slowdown or not slowdown.timing.busy:
         return None
-    loss = speed.Loss(job, loss.pace, costs, loss.seconds, loss.seconds, speed.gain(job, loss.seconds))
-    if not loss.matters:
+    slowdown = speed.Slowdown(
+        job, slowdown.timing, costs, slowdown.seconds, slowdown.seconds, speed.gain(job, slowdown.seconds)
+    )
+    if not slowdown.matters:
         return None
-    there = [call for call in job.calls if call.location == loss.top.location and call.kind != "wait"]
+    there = [call for call in job.calls if call.location == slowdown.top.location and call.kind != "wait"]
     call = max(there, key=lambda call: (call.copy_seconds, call.count or 0), default=None)
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"The GPU waits for copies to or from it. Up to {speed.times(loss.gain)} faster without them.",
-        (f"Copying takes {loss.seconds / loss.pace.step:.0%} of a step.", _in_words(call) if call else None),
-        loss.top.location,
+        slowdown,
+        f"The GPU waits for copies to or from it. Up to {speed.times(slowdown.gain)} faster without them.",
+        (f"Copying takes {slowdown.seconds / slowdown.timing.step:.0%} of a step.", _in_words(call) if call else None),
+        slowdown.top.location,
         _fix(job, call),
         sure=call is not None,
     )

@@ -1,14 +1,14 @@
 from __future__ import annotations
 
 from gpuwhy import shell
+from gpuwhy.advice.install.reach import mask_of
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.reach import mask_of
 
 DOC = """\
-nvidia-smi numbers the cards by their slot. CUDA puts the fastest first, and numbers those that CUDA_VISIBLE_DEVICES \
+nvidia-smi numbers the GPUs by their slot. CUDA puts the fastest first, and numbers those that CUDA_VISIBLE_DEVICES \
 leaves from 0 again. So `cuda:0` need not be nvidia-smi's GPU 0.
 
 With CUDA_DEVICE_ORDER=PCI_BUS_ID both count in the same order."""
@@ -26,12 +26,12 @@ def check(facts: Facts) -> Finding | None:
     if mask and all(
         entry in (str(gpu.index), gpu.uuid) or not entry.isdigit() for entry, gpu in zip(mask.selected, visible)
     ):
-        summary = f"The cards that {VISIBLE_DEVICES} chooses are numbered from cuda:0 again."
+        summary = f"The GPUs that {VISIBLE_DEVICES} chooses are numbered from cuda:0 again."
         return Finding(RULE.id, "info", "measured", summary, evidence)
     command = shell.set_variable("CUDA_DEVICE_ORDER", "PCI_BUS_ID", shell.shell_of(facts.machine))
-    fix = Fix("CUDA puts the fastest card first. To count as nvidia-smi does:", (command,))
+    fix = Fix("CUDA puts the fastest GPU first. To count as nvidia-smi does:", (command,))
     return Finding(
-        RULE.id, "info", "measured", "PyTorch and nvidia-smi number the cards differently.", evidence, fix=fix
+        RULE.id, "info", "measured", "PyTorch and nvidia-smi number the GPUs differently.", evidence, fix=fix
     )
 
 

@@ -7,7 +7,7 @@ from gpuwhy.units import size
 
 DOC = """\
 PyTorch keeps the GPU memory that it has used, to use it again, so nvidia-smi and Task Manager show a job's peak \
-rather than its present need. A nearly full card is no fault and no leak, and says nothing about how busy it is. It \
+rather than its present need. A nearly full GPU is no fault and no leak, and says nothing about how busy it is. It \
 matters only to a second job, which gets what is left."""
 
 NEARLY_FULL = 0.8
@@ -27,4 +27,4 @@ def check(facts: Facts) -> Finding | None:
     return None
 
 
-RULE = Rule("high-memory-use-is-normal", "A nearly full card is normal during a job", DOC, check)
+RULE = Rule("high-memory-use-is-normal", "A nearly full GPU is normal during a job", DOC, check)

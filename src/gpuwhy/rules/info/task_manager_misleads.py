@@ -2,17 +2,17 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from gpuwhy.advice.install.fit import needs_other_build
+from gpuwhy.advice.install.reach import cuda_started, gpu_name, no_nvidia
 from gpuwhy.facts import Facts
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.windows import WindowsUse, computing
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.fit import needs_other_build
-from gpuwhy.rules.setup.reach import card_name, cuda_started, no_nvidia
 from gpuwhy.units import size
 
 DOC = """\
-Task Manager shows four of a GPU's engines, and CUDA's work may be on another, so it can read near 0% while the card \
+Task Manager shows four of a GPU's engines, and CUDA's work may be on another, so it can read near 0% while the GPU \
 is fully busy. It also numbers the GPUs of all makes in its own way: on a laptop its "GPU 0" is often the \
 integrated one, and `cuda:0` is its "GPU 1".
 
@@ -22,8 +22,8 @@ does not tell Task Manager's numbers, so they are inferred from the adapters' pl
 Trust nvidia-smi or `gpuwhy run`."""
 
 SHOWN = "3d"  # the only one of the four usual graphs that can hold kernels
-COUNTED = 0.5  # of the job's busy share: where the engines show less, Windows misses its work
-MOST_CARDS = 4
+COUNTED = 0.5  # of the job's GPU utilization: where the engines show less, Windows misses its work
+MOST_GPUS = 4
 _SUMMARY = "Task Manager can show about 0% while CUDA keeps the GPU busy."
 _ADVICE = "Read GPU-Util in nvidia-smi, or click a graph's title in Task Manager and choose Cuda, if it is offered."
 
@@ -35,17 +35,17 @@ def check(facts: Facts) -> Finding | None:
         return None
     if facts.symptoms and facts.source != "machine":  # the reader has an error to think about
         return None
-    if facts.job and not facts.job.cards:  # Task Manager is right to show nothing
+    if facts.job and not facts.job.gpus:  # Task Manager is right to show nothing
         return None
-    cards = facts.job.cards if facts.job else tuple(gpu for gpu in machine.nvidia if gpu.cuda_index is not None)
-    cards = tuple(sorted(cards, key=lambda card: card.cuda_index or 0))
-    if cards and all(card.wddm is False for card in cards):
-        summary = f"Task Manager does not list {card_name(cards[0])}, which is not in WDDM mode."
+    gpus = facts.job.gpus if facts.job else tuple(gpu for gpu in machine.nvidia if gpu.cuda_index is not None)
+    gpus = tuple(sorted(gpus, key=lambda gpu: gpu.cuda_index or 0))
+    if gpus and all(gpu.wddm is False for gpu in gpus):
+        summary = f"Task Manager does not list {gpu_name(gpus[0])}, which is not in WDDM mode."
         return Finding(RULE.id, "info", "likely", summary, fix=Fix("Read GPU-Util in nvidia-smi."))
     use = facts.windows
     summary, advice = _engines(facts, use) if use and use.dedicated is not None else (_SUMMARY, _ADVICE)
-    evidence = (*_numbering(facts, cards), *(_memory(use) if use else ()))
-    numbers = {f"cuda:{card.cuda_index}": card.task_manager_index for card in cards}
+    evidence = (*_numbering(facts, gpus), *(_memory(use) if use else ()))
+    numbers = {f"cuda:{gpu.cuda_index}": gpu.task_manager_index for gpu in gpus}
     return Finding(
         RULE.id,
         "info",
@@ -75,23 +75,23 @@ def _engines(facts: Facts, use: WindowsUse) -> tuple[str, str]:
     )
 
 
-def _numbering(facts: Facts, cards: tuple[Gpu, ...]) -> Iterator[str]:
-    numbered = [card for card in cards if card.task_manager_index is not None]
-    for card in numbered[:MOST_CARDS]:
-        yield f'cuda:{card.cuda_index}, {card_name(card)}, is likely its "GPU {card.task_manager_index}".'
+def _numbering(facts: Facts, gpus: tuple[Gpu, ...]) -> Iterator[str]:
+    numbered = [gpu for gpu in gpus if gpu.task_manager_index is not None]
+    for gpu in numbered[:MOST_GPUS]:
+        yield f'cuda:{gpu.cuda_index}, {gpu_name(gpu)}, is likely its "GPU {gpu.task_manager_index}".'
     for other in [gpu for gpu in facts.machine.gpus or () if gpu.vendor != "nvidia"][:1]:
         name = other.name or "integrated GPU"
         if numbered and other.task_manager_index is not None:
             yield f'Its "GPU {other.task_manager_index}" is then the {name}, which CUDA never uses.'
         else:
-            yield f'Its "GPU 0" may be the {name}; cuda:0 is always an NVIDIA card.'
+            yield f'Its "GPU 0" may be the {name}; cuda:0 is always an NVIDIA GPU.'
 
 
 def _memory(use: WindowsUse) -> Iterator[str]:
     if use.used and use.dedicated:
         yield (
             f"Its dedicated GPU memory reads about {size(use.used)}, of which {size(use.dedicated)} is this job's. "
-            "That includes PyTorch's cache, and does not say how busy the card is."
+            "That includes PyTorch's cache, and does not say how busy the GPU is."
         )
 
 

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.build import build_of
+from gpuwhy.advice.install.fit import needs_other_build
+from gpuwhy.advice.install.reach import cuda_failed
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge import dotted, drivers
 from gpuwhy.report import Finding
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import build_of
-from gpuwhy.rules.setup.fit import needs_other_build
-from gpuwhy.rules.setup.reach import cuda_failed
 
 DOC = """\
 Three things are called the CUDA version, and they need not agree. PyTorch runs on the CUDA that it brings. \
@@ -23,7 +23,7 @@ def check(facts: Facts) -> Finding | None:
         or facts.symptom("library-clash", "companion-mismatch", "driver-mismatch")
     ):
         return None
-    if cuda_failed(facts) or (facts.job and not facts.job.cards):  # the reader has something else to think about
+    if cuda_failed(facts) or (facts.job and not facts.job.gpus):  # the reader has something else to think about
         return None
     evidence = []
     if driver.cuda and driver.cuda != cuda and drivers.supports(driver, cuda, facts.machine):

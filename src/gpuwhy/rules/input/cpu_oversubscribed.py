@@ -31,15 +31,15 @@ STARVED = 0.3  # the share of a step that the main thread waits for a core
 
 def check(facts: Facts) -> Finding | None:
     job = facts.job
-    if not job or not job.pace or not job.cores:
+    if not job or not job.timing or not job.cores:
         return None
     cases = (_threads, _pinned, _workers, _strangers)
     return next(filter(None, (case(facts, job, job.cores) for case in cases)), None)
 
 
 def _threads(facts: Facts, job: Job, cores: Cores) -> Finding | None:
-    loss = speed.loss_of(job, crowded_lines(job))
-    if not loss or not loss.matters:
+    slowdown = speed.slowdown_of(job, crowded_lines(job))
+    if not slowdown or not slowdown.matters:
         return None
     fitting = max(1, int(cores.usable / job.core_sharers))
     switch = next(
@@ -68,14 +68,14 @@ def _threads(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     return speed.finding(
         RULE.id,
         facts,
-        loss,
+        slowdown,
         f"torch runs {job.settings['threads']} threads{each} on {core_count(cores.usable)}."
-        + f" Up to {speed.times(loss.gain)} faster." * bounded,
+        + f" Up to {speed.times(slowdown.gain)} faster." * bounded,
         (
-            f"Work on the CPU, chiefly at {loss.top.location}, takes {loss.in_figures}.",
+            f"Work on the CPU, chiefly at {slowdown.top.location}, takes {slowdown.in_figures}.",
             "That gain is a ceiling: some of the work will remain." if bounded else None,
         ),
-        switch.location if switch else loss.top.location,
+        switch.location if switch else slowdown.top.location,
         fix,
         sure=False,
     )
@@ -86,21 +86,21 @@ def _pinned(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     if (
         not loading
         or not loading.is_pinned
-        or not loading.loss.matters
+        or not loading.slowdown.matters
         or not loading.loader
-        or not loading.loader.crew
+        or not loading.loader.pool
     ):
         return None
-    loader, crew = loading.loader, loading.loader.crew
-    loss = replace(loading.loss, gain=min(loading.loss.gain, min(loader.workers, cores.usable) / crew.cpus))
+    loader, pool = loading.loader, loading.loader.pool
+    slowdown = replace(loading.slowdown, gain=min(loading.slowdown.gain, min(loader.workers, cores.usable) / pool.cpus))
     code = "DataLoader(..., worker_init_fn=lambda _: os.sched_setaffinity(0, range(os.cpu_count())))"
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"The loader's workers are all held to {counted(crew.cpus, 'core')}. Up to {speed.times(loss.gain)} faster.",
+        slowdown,
+        f"The workers are all held to {counted(pool.cpus, 'core')}. Up to {speed.times(slowdown.gain)} faster.",
         (
-            f"Each of the {loader.workers} waits for a core {crew.queued:.0%} of the time, though "
+            f"Each of the {loader.workers} waits for a core {pool.queued:.0%} of the time, though "
             f"{cores_in_words(job)}.",
         ),
         loading.place,
@@ -113,12 +113,12 @@ def _pinned(facts: Facts, job: Job, cores: Cores) -> Finding | None:
 
 
 def _workers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
-    loader = next((loader for loader in job.loaders if loader.crew and loader.crew.queued > QUEUED), None)
-    loss = _queueing(job)
-    if not loader or not loader.crew or not loss or loss.pace.gpu > loss.pace.step / speed.MIN_GAIN:
+    loader = next((loader for loader in job.loaders if loader.pool and loader.pool.queued > QUEUED), None)
+    slowdown = _queueing(job)
+    if not loader or not loader.pool or not slowdown or slowdown.timing.gpu > slowdown.timing.step / speed.MIN_GAIN:
         return None
-    crew, framework = loader.crew, frameworks.named(loader.builder)
-    threads = crew.threads if crew.cores > 1.3 else 1
+    pool, framework = loader.pool, frameworks.named(loader.builder)
+    threads = pool.threads if pool.cores > 1.3 else 1
     crowd = loader.workers * threads * job.core_sharers
     if crowd < CROWD * cores.usable or (cores.idle or 0) >= MIN_IDLE_CORES:
         return None
@@ -130,11 +130,11 @@ def _workers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     return speed.finding(
         RULE.id,
         facts,
-        loss,
+        slowdown,
         f"The loader's {busy} compete for {core_count(cores.usable)}.",
         (
-            f"A worker waits for a core {crew.queued:.0%} of its time, and the main process "
-            f"{loss.seconds / loss.pace.step:.0%}.",
+            f"A worker waits for a core {pool.queued:.0%} of its time, and the main process "
+            f"{slowdown.seconds / slowdown.timing.step:.0%}.",
         ),
         framework.loader_place(job, loader),
         Fix(text, edits=(edit,) if edit else ()),
@@ -142,27 +142,29 @@ def _workers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
 
 
 def _strangers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
-    loss = _queueing(job)
-    if not loss or loss.gain < speed.MIN_GAIN or not others_hold_cores(job):
+    slowdown = _queueing(job)
+    if not slowdown or slowdown.gain < speed.MIN_GAIN or not others_hold_cores(job):
         return None
-    starved = loss.seconds >= STARVED * loss.pace.step and loss.pace.step * loss.pace.steps >= LASTING
+    starved = (
+        slowdown.seconds >= STARVED * slowdown.timing.step and slowdown.timing.step * slowdown.timing.steps >= LASTING
+    )
     if not starved and not stalls_for_busy_host(job):
         return None
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"Other programs hold the cores that the job needs. Up to {speed.times(loss.gain)} faster without them.",
-        (f"The job waits for a core {loss.seconds / loss.pace.step:.0%} of the time: {cores_in_words(job)}.",),
+        slowdown,
+        f"Other programs hold the cores that the job needs. Up to {speed.times(slowdown.gain)} faster without them.",
+        (f"It waits for a core {slowdown.seconds / slowdown.timing.step:.0%} of the time: {cores_in_words(job)}.",),
         None,
         Fix("See what else is running, and stop it or lower its priority.", ("top",)),
     )
 
 
-def _queueing(job: Job) -> speed.Loss | None:
+def _queueing(job: Job) -> speed.Slowdown | None:
     costs = job.costs_of("launching", "computing", "other", "loading") or job.costs
-    loss = speed.loss_of(job, costs, job.pace.queued if job.pace else 0)
-    return loss and replace(loss, gain=speed.gain(job, loss.seconds))
+    slowdown = speed.slowdown_of(job, costs, job.timing.queued if job.timing else 0)
+    return slowdown and replace(slowdown, gain=speed.gain(job, slowdown.seconds))
 
 
 RULE = Rule("cpu-oversubscribed", "Too many threads or processes share the cores", DOC, check, speed.OUTRANKS)

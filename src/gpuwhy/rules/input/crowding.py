@@ -18,9 +18,9 @@ def threads_per_core(job: Job) -> float:
 
 def crowded_lines(job: Job) -> tuple[Cost, ...]:
     # Other threads must really be at work: a line that only waits gets little of a core too.
-    if threads_per_core(job) < TOO_MANY or not job.pace or job.pace.process_cpu < TEAMWORK * job.pace.thread_cpu:
+    if threads_per_core(job) < TOO_MANY or not job.timing or job.timing.process_cpu < TEAMWORK * job.timing.thread_cpu:
         return ()
-    if job.pace.process_cpu < OWN_CROWD * job.pace.step:  # then the crowd on the cores is not the job's own
+    if job.timing.process_cpu < OWN_CROWD * job.timing.step:  # then the crowd on the cores is not the job's own
         return ()
     in_workers = any(loader.workers for loader in job.loaders)
     lines = job.costs_of("computing", "other") if in_workers else job.costs_of("computing", "other", "loading")

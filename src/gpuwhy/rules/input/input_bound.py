@@ -55,18 +55,23 @@ def check(facts: Facts) -> Finding | None:
     if facts.job.period:
         return by_time.input_bound(facts)
     loading = loading_of(facts.job)
-    if not loading or not loading.loss.matters or loading.is_pinned or loading.loss.top in crowded_lines(facts.job):
+    if (
+        not loading
+        or not loading.slowdown.matters
+        or loading.is_pinned
+        or loading.slowdown.top in crowded_lines(facts.job)
+    ):
         return None
-    loss, loader, hot = loading.loss, loading.loader, loading.hot
+    slowdown, loader, hot = loading.slowdown, loading.loader, loading.hot
     fix, count = workers.advice(facts, loading, loader) if loader else (_without_loader(facts, loading), None)
     waiter = "The model" if facts.job.device == "cpu" else "The GPU"
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"{waiter} waits for data. Up to {speed.times(loss.gain)} faster without the wait.",
-        (f"Loading takes {loss.in_figures}.", line_in_words(loading), loader_in_words(loading)),
-        hot.location if hot else loading.place or loss.top.location,
+        slowdown,
+        f"{waiter} waits for data. Up to {speed.times(slowdown.gain)} faster without the wait.",
+        (f"Loading takes {slowdown.in_figures}.", line_in_words(loading), loader_in_words(loading)),
+        hot.location if hot else loading.place or slowdown.top.location,
         fix,
         num_workers=loader and loader.workers,
         suggested_workers=count,
@@ -94,7 +99,7 @@ def line_in_words(loading: Loading) -> str | None:
 
 
 def loader_in_words(loading: Loading) -> str:
-    loader, cores = loading.loader, workers.cores_in_words(loading.loss.job)
+    loader, cores = loading.loader, workers.cores_in_words(loading.slowdown.job)
     if loading.is_handed_over:
         return f"The batches come from another thread or process, and {cores}."
     if not loader:
@@ -105,13 +110,13 @@ def loader_in_words(loading: Loading) -> str:
 
 def _is_librarys_loop(loading: Loading) -> bool:
     """One call of the user's both prepares the batches and runs the model, as `encode(texts)` does."""
-    top, job = loading.loss.top, loading.loss.job
+    top, job = loading.slowdown.top, loading.slowdown.job
     return any(model.called_at == top.location and model.by_library for model in job.models[:1])
 
 
 def _without_loader(facts: Facts, loading: Loading) -> Fix:
-    cores, job = loading.loss.job.cores, loading.loss.job
-    hot = loading.loss.top
+    cores, job = loading.slowdown.job.cores, loading.slowdown.job
+    hot = loading.slowdown.top
     lines = " ".join(place.code or "" for place in (hot.location, hot.caller) if place)
     for pattern, advice in _LIVE_SOURCES:
         if re.search(pattern, lines):

@@ -12,7 +12,7 @@ from gpuwhy.units import counted, duration
 # A log's data time is the host's. Queued kernels can cover a short wait, so a small share proves nothing.
 MIN_DATA_SHARE = 0.25
 MIN_SAMPLES = 5
-IDLE, BURST = 0.1, 0.25  # a sample's busy share
+IDLE, BURST = 0.1, 0.25  # a sample's GPU utilization
 MIN_IDLE_SAMPLES = 0.25
 MAX_MEAN_BUSY = 0.65
 MIN_JOB_MEMORY = 400 << 20  # less than any CUDA job holds: such bursts are the desktop's

@@ -8,7 +8,7 @@ from gpuwhy import frameworks
 from gpuwhy.facts.job import Cost, Job, Loader
 from gpuwhy.frameworks.framework import Framework
 from gpuwhy.location import Location
-from gpuwhy.rules.speed import Loss, loss_of
+from gpuwhy.rules.speed import Slowdown, slowdown_of
 
 WAITING = 0.4  # a line that gets less than this share of a core is waiting, not computing
 QUEUED = 0.3  # of a worker's working time
@@ -17,7 +17,7 @@ _HANDING_OVER = ("queue.", "threading.", "concurrent.", "multiprocessing.", "sel
 
 @dataclass(frozen=True)
 class Loading:
-    loss: Loss
+    slowdown: Slowdown
     loader: Loader | None  # None when the data is made outside any of torch's loaders
     lines: tuple[Cost, ...]  # where the work is done: in the workers, if there are any
     in_sampler: bool = False  # most of the wait goes to choosing the samples, which no worker does
@@ -29,7 +29,7 @@ class Loading:
     @property
     def place(self) -> Location | None:
         """Where the loader's options are given."""
-        return self.framework.loader_place(self.loss.job, self.loader) if self.loader else None
+        return self.framework.loader_place(self.slowdown.job, self.loader) if self.loader else None
 
     @property
     def hot(self) -> Cost | None:
@@ -40,10 +40,10 @@ class Loading:
     @property
     def cpu_share(self) -> float:
         """Of the time that making the data takes, not counting waits for a core."""
-        if self.loader and self.loader.crew:
-            return min(1.0, self.loader.crew.cores)
+        if self.loader and self.loader.pool:
+            return min(1.0, self.loader.pool.cores)
         seconds, cpu = sum(line.seconds for line in self.lines), sum(line.cpu for line in self.lines)
-        return cpu / max(cpu, seconds - self.loss.pace.queued, seconds / 20) if seconds else 1.0
+        return cpu / max(cpu, seconds - self.slowdown.timing.queued, seconds / 20) if seconds else 1.0
 
     @property
     def waits(self) -> bool:
@@ -58,9 +58,9 @@ class Loading:
     def is_in_transit(self) -> bool:
         """Whether the job waits much longer than the workers take to make its batches, even one after another."""
         loader = self.loader
-        if not loader or not loader.crew or not loader.batch_seconds or self.in_sampler:
+        if not loader or not loader.pool or not loader.batch_seconds or self.in_sampler:
             return False
-        waited = (loader.wait - loader.edge_wait) * (1 - loader.crew.queued)
+        waited = (loader.wait - loader.edge_wait) * (1 - loader.pool.queued)
         return 2 * loader.batch_seconds * loader.batches < waited
 
     @property
@@ -72,14 +72,14 @@ class Loading:
     @property
     def is_pinned(self) -> bool:
         """Whether the workers are held to fewer cores than the job has, and queue for them."""
-        loader, cores = self.loader, self.loss.job.cores
-        if not loader or not loader.crew or not cores:
+        loader, cores = self.loader, self.slowdown.job.cores
+        if not loader or not loader.pool or not cores:
             return False
-        return loader.crew.cpus < min(loader.workers, int(cores.usable)) and loader.crew.queued > QUEUED
+        return loader.pool.cpus < min(loader.workers, int(cores.usable)) and loader.pool.queued > QUEUED
 
 
 def loading_of(job: Job | None) -> Loading | None:
-    if job is None or job.pace is None:
+    if job is None or job.timing is None:
         return None
     costs = job.costs_of("loading")
     seconds = max(sum(cost.seconds for cost in costs), sum(loader.wait for loader in job.loaders))
@@ -92,14 +92,16 @@ def loading_of(job: Job | None) -> Loading | None:
     ):
         loader = None
     if loader and loader.workers:  # they also take the cores from under the main process
-        seconds += job.pace.queued * sum(cost.seconds for cost in job.costs if cost.kind == "launching") / job.pace.step
-    loss = loss_of(job, costs, seconds)
-    if loss is None:
+        seconds += (
+            job.timing.queued * sum(cost.seconds for cost in job.costs if cost.kind == "launching") / job.timing.step
+        )
+    slowdown = slowdown_of(job, costs, seconds)
+    if slowdown is None:
         return None
     if loader and sum(cost.seconds for cost in job.sampling) > sum(cost.seconds for cost in costs) / 2:
-        return Loading(loss, loader, job.sampling, in_sampler=True)
-    lines = (loader.crew.costs if loader.crew else ()) if loader and loader.workers else costs
-    return Loading(loss, loader, lines)
+        return Loading(slowdown, loader, job.sampling, in_sampler=True)
+    lines = (loader.pool.costs if loader.pool else ()) if loader and loader.workers else costs
+    return Loading(slowdown, loader, lines)
 
 
 def _waits_for_thread(costs: tuple[Cost, ...]) -> bool:

@@ -21,19 +21,19 @@ _REMOTE = ("nfs", "cifs", "smb", "fuse", "lustre", "gpfs", "ceph", "beegfs")
 
 def check(facts: Facts) -> Finding | None:
     loading = loading_of(facts.job)
-    if not loading or not loading.is_storage or loading.loss.gain < speed.MIN_GAIN or loading.loss.idle <= 0:
+    if not loading or not loading.is_storage or loading.slowdown.gain < speed.MIN_GAIN or loading.slowdown.idle <= 0:
         return None
-    loss, loader, hot = loading.loss, loading.loader, loading.hot
+    slowdown, loader, hot = loading.slowdown, loading.loader, loading.hot
     kind = (loader and loader.file_system) or ""
     more, count = workers.advice(facts, loading, loader, "") if loader else (Fix(""), None)
     overlap = f" If it must stay where it is, workers can overlap the waits. {more.text.strip()}" if count else ""
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"The data comes too slowly from its storage. Up to {speed.times(loss.gain)} faster without the wait.",
+        slowdown,
+        f"The data comes too slowly from its storage. Up to {speed.times(slowdown.gain)} faster without the wait.",
         (
-            f"Loading takes {loss.in_figures}.",
+            f"Loading takes {slowdown.in_figures}.",
             line_in_words(loading),
             f"It computes for only {loading.cpu_share:.0%} of that time, and waits for the rest.",
             f"The dataset's folder is on a network or virtual file system ({kind})."

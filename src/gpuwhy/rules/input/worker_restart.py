@@ -23,25 +23,27 @@ _KEEP = (
 def check(facts: Facts) -> Finding | None:
     job = facts.job
     loaders = [loader for loader in job.loaders if loader.restart_wait] if job else []
-    loss = speed.loss_of(job, job.costs_of("loading") if job else (), sum(loader.restart_wait for loader in loaders))
-    if not job or not loss or not loss.matters:
+    slowdown = speed.slowdown_of(
+        job, job.costs_of("loading") if job else (), sum(loader.restart_wait for loader in loaders)
+    )
+    if not job or not slowdown or not slowdown.matters:
         return None
     loaders.sort(key=lambda loader: -loader.restart_wait)
-    chief = loaders[0]
-    place = frameworks.named(chief.builder).loader_place(job, chief)
-    each = chief.restart_wait * loss.pace.steps / chief.restarts
+    primary = loaders[0]
+    place = frameworks.named(primary.builder).loader_place(job, primary)
+    each = primary.restart_wait * slowdown.timing.steps / primary.restarts
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"The loader starts new workers for every epoch. Up to {speed.times(loss.gain)} faster without that.",
+        slowdown,
+        f"The loader starts new workers for every epoch. Up to {speed.times(slowdown.gain)} faster without that.",
         (
-            f"Stopping and starting {counted(chief.workers, 'worker')} takes {duration(each)} an epoch, which is "
-            f"{loss.seconds / loss.pace.step:.0%} of the run.",
-            "Each is a new Python, which imports torch and the script again." if chief.spawns else None,
+            f"Stopping and starting {counted(primary.workers, 'worker')} takes {duration(each)} an epoch, which is "
+            f"{slowdown.seconds / slowdown.timing.step:.0%} of the run.",
+            "Each is a new Python, which imports torch and the script again." if primary.spawns else None,
         ),
         place,
-        _fix(job, [loader for loader in loaders if loader.restart_wait > chief.restart_wait / 5]),
+        _fix(job, [loader for loader in loaders if loader.restart_wait > primary.restart_wait / 5]),
     )
 
 

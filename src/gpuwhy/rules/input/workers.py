@@ -43,11 +43,11 @@ def cores_in_words(job: Job) -> str:
 
 def suggested_workers(loading: Loading, loader: Loader) -> int | None:
     """As many as would keep up with the GPU, within the cores that are free. None when more would not help."""
-    job, pace = loading.loss.job, loading.loss.pace
+    job, timing = loading.slowdown.job, loading.slowdown.timing
     if job.cores is None:
         return None
     batch = loader.batch_seconds or (loader.wait / (loader.batches or 1)) * max(1, loader.workers)
-    needed = math.ceil(HEADROOM * batch * loader.batches / (pace.step / loading.loss.gain))
+    needed = math.ceil(HEADROOM * batch * loader.batches / (timing.step / loading.slowdown.gain))
     share = max(1.0, job.cores.usable / job.core_sharers)
     idle = share - 1 - loader.workers if job.cores.idle is None else job.cores.idle * share / job.cores.usable
     if loading.waits:  # a worker that waits needs no core of its own
@@ -55,7 +55,7 @@ def suggested_workers(loading: Loading, loader: Loader) -> int | None:
     elif idle < MIN_IDLE_CORES:
         return None
     else:
-        in_use = loader.workers or loading.loss.seconds / pace.step
+        in_use = loader.workers or loading.slowdown.seconds / timing.step
         room = min(int(share + 0.5), int(in_use + idle + 0.5))
     count = min(max(needed, 2, loader.workers + 1), room, MOST_SPAWNED if loader.spawns else MOST_WORKERS)
     return count if count > loader.workers else None
@@ -63,7 +63,7 @@ def suggested_workers(loading: Loading, loader: Loader) -> int | None:
 
 def advice(facts: Facts, loading: Loading, loader: Loader, otherwise: str = CHEAPER) -> tuple[Fix, int | None]:
     """The fix, and the number of workers that it asks for."""
-    job = loading.loss.job
+    job = loading.slowdown.job
     instead = loading.framework.without_workers(job, loader, facts.machine.system) or _obstacle(loading, loader)
     count = None if instead else suggested_workers(loading, loader)
     edit = loading.framework.set_loader(job, loader, _options(loader, count)) if count else None
@@ -85,12 +85,12 @@ def advice(facts: Facts, loading: Loading, loader: Loader, otherwise: str = CHEA
     return Fix(" ".join(text), edits=tuple(edits)), count
 
 
-def _for_the_others(loading: Loading, chief: Loader, count: int) -> Iterator[Edit]:
+def _for_the_others(loading: Loading, primary: Loader, count: int) -> Iterator[Edit]:
     """The gain counts the wait for validation's batches too."""
-    job = loading.loss.job
+    job = loading.slowdown.job
     for loader in job.loaders:
-        alike = loader is not chief and not loader.workers and loader.builder == chief.builder
-        if alike and loader.wait > ALSO_WAITS * loading.loss.seconds and not _obstacle(loading, loader):
+        alike = loader is not primary and not loader.workers and loader.builder == primary.builder
+        if alike and loader.wait > ALSO_WAITS * loading.slowdown.seconds and not _obstacle(loading, loader):
             edit = loading.framework.set_loader(job, loader, _options(loader, count))
             if edit and edit.location != loading.place:
                 yield edit
@@ -108,7 +108,9 @@ _NOTEBOOK = "They cannot import a class from a notebook cell, so move the datase
 
 
 def _is_enough(loading: Loading, loader: Loader, count: int) -> bool:
-    return (loader.batch_seconds or 0) * loader.batches / count <= HEADROOM * loading.loss.pace.step / loading.loss.gain
+    return (
+        loader.batch_seconds or 0
+    ) * loader.batches / count <= HEADROOM * loading.slowdown.timing.step / loading.slowdown.gain
 
 
 def _why_no_more(job: Job, loader: Loader, count: int | None) -> str:
@@ -123,7 +125,7 @@ def _why_no_more(job: Job, loader: Loader, count: int | None) -> str:
 
 
 def _obstacle(loading: Loading, loader: Loader) -> str | None:
-    job = loading.loss.job
+    job = loading.slowdown.job
     if loader is loading.loader and loading.in_sampler:
         return (
             "The sampler runs in the main process, so more workers will not help. Make it cheaper, or move its work "

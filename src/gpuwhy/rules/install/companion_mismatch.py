@@ -2,15 +2,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from gpuwhy.advice.install.build import Build, build_of, tag_of, torch_of
+from gpuwhy.advice.install.fit import needs_other_build
+from gpuwhy.advice.install.prescription import Prescription, prescribe_companions
+from gpuwhy.advice.install.reach import quoted
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Companion, Torch
 from gpuwhy.knowledge import dotted, numbers, wheels
 from gpuwhy.report import Finding, Fix, Severity
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import Build, build_of, tag_of, torch_of
-from gpuwhy.rules.setup.fit import needs_other_build
-from gpuwhy.rules.setup.prescription import Prescription, prescribe_companions
-from gpuwhy.rules.setup.reach import quoted
 
 DOC = """\
 torchvision, torchaudio and extensions such as xformers are compiled against one version of PyTorch and one CUDA. \

@@ -1,15 +1,15 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.build import build_of
+from gpuwhy.advice.install.fit import lacks_gpu_support
+from gpuwhy.advice.install.prescription import prescribe
+from gpuwhy.advice.install.reach import EFFECTS, first_gpu, gpu_name, quoted
 from gpuwhy.facts import Facts
 from gpuwhy.report import Confidence, Finding
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import build_of
-from gpuwhy.rules.setup.fit import lacks_gpu_support
-from gpuwhy.rules.setup.prescription import prescribe
-from gpuwhy.rules.setup.reach import EFFECTS, card_name, first_card, quoted
 
 DOC = """\
-The installed PyTorch was built without CUDA, so no driver or toolkit can make it use an NVIDIA card. This is what \
+The installed PyTorch was built without CUDA, so no driver or toolkit can make it use an NVIDIA GPU. This is what \
 a plain `pip install torch` gives on Windows, and what conda picks when it sees no GPU.
 
 Install a CUDA build by its full version, as in `torch==2.14.1+cu130`. The usual `pip install torch --index-url ...` \
@@ -19,12 +19,12 @@ changes nothing, because pip finds the requirement already met."""
 def check(facts: Facts) -> Finding | None:
     if not lacks_gpu_support(facts):
         return None
-    build, card, offer = build_of(facts), first_card(facts), prescribe(facts)
+    build, gpu, offer = build_of(facts), first_gpu(facts), prescribe(facts)
     what = {"rocm": "a build for AMD GPUs", "xpu": "a build for Intel GPUs"}.get(build.kind or "", "a CPU-only build")
     name = f"PyTorch {build.version}" if build.version else "This PyTorch"
-    summary = f"{name} is {what}, so it cannot use {card_name(card) if card else 'a GPU'}."
-    known = card or facts.machine.driver.version
-    before = "" if known else "The cure below is for an NVIDIA card: without one, stay on the CPU."
+    summary = f"{name} is {what}, so it cannot use {gpu_name(gpu) if gpu else 'a GPU'}."
+    known = gpu or facts.machine.driver.version
+    before = "" if known else "The fix below is for an NVIDIA GPU: without one, stay on the CPU."
     evidence = quoted(facts, "not-compiled-with-cuda")
     confidence: Confidence = "measured" if build.kind else "likely"
     return Finding(RULE.id, "error", confidence, summary, evidence, fix=offer.as_fix(facts, before), data=offer.data)

@@ -3,12 +3,12 @@ from __future__ import annotations
 import re
 
 from gpuwhy import shell
+from gpuwhy.advice.install.build import torch_of
+from gpuwhy.advice.install.prescription import reinstall
+from gpuwhy.advice.install.reach import quoted
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import torch_of
-from gpuwhy.rules.setup.prescription import reinstall
-from gpuwhy.rules.setup.reach import quoted
 
 DOC = """\
 PyTorch brings its own cuDNN, cuBLAS and other libraries, and one of them is missing or another copy was loaded \
@@ -61,7 +61,7 @@ def check(facts: Facts) -> Finding | None:
     if details.get("built") and details.get("found"):
         summary = f"{library or 'Version'} {details['found']} is loaded, but PyTorch was built for {details['built']}."
     evidence += tuple(f"{folder}, on {PATH}, holds CUDA libraries." for folder in facts.install.foreign_libraries)
-    return Finding(RULE.id, "error", "measured", summary, evidence, fix=_cure(facts))
+    return Finding(RULE.id, "error", "measured", summary, evidence, fix=_remedy(facts))
 
 
 def _share_cudnn(file: str) -> Fix:
@@ -75,7 +75,7 @@ def _share_cudnn(file: str) -> Fix:
     )
 
 
-def _cure(facts: Facts) -> Fix:
+def _remedy(facts: Facts) -> Fix:
     setting, foreign = facts.launch.variables.get(PATH), facts.install.foreign_libraries
     if facts.machine.system == "windows":
         before = (
@@ -91,7 +91,7 @@ def _cure(facts: Facts) -> Fix:
     if facts.source == "machine":
         return reinstall(facts).as_fix(facts)
     return Fix(
-        f"Try the job without {PATH}. If that cures it, take the CUDA and cuDNN folders out of it in your profile, or "
+        f"Try the job without {PATH}. If that fixes it, take the CUDA and cuDNN folders out of it in your profile, or "
         "unload those modules. If not, install PyTorch again: one of its nvidia-* packages was replaced.",
         (shell.unset_variable(PATH, "posix"),),
     )

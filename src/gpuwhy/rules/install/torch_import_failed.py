@@ -1,12 +1,12 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.build import torch_of
+from gpuwhy.advice.install.prescription import reinstall
 from gpuwhy.facts import Facts
 from gpuwhy.location import Location
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.install.library_conflict import is_about_a_library
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import torch_of
-from gpuwhy.rules.setup.prescription import reinstall
 
 DOC = """\
 `import torch` raises an error, kills Python or never ends. The usual causes are a file of your own named torch.py, \

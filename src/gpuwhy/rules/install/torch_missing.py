@@ -2,13 +2,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gpuwhy.advice.install.installers import Order
+from gpuwhy.advice.install.prescription import Prescription, ordering, prescribe, prescribe_for_other_gpu
+from gpuwhy.advice.install.reach import no_nvidia, quoted
+from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_scheduler
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.elsewhere import nothing_to_install_for, withheld_by_scheduler
-from gpuwhy.rules.setup.installers import Order
-from gpuwhy.rules.setup.prescription import Prescription, ordering, prescribe, prescribe_for_other_gpu
-from gpuwhy.rules.setup.reach import no_nvidia, quoted
 
 DOC = """\
 This Python has no PyTorch. Often it is installed, but into another environment: `pip` and `python` need not belong \
@@ -39,7 +39,7 @@ def prescription(facts: Facts) -> Prescription:
         return Prescription("The check on a GPU node names the build to install.")
     if nothing_to_install_for(facts) and not facts.machine.hosted:
         offer = prescribe_for_other_gpu(facts) or prescribe(facts, "cpu")
-        unsure = f"If there is an NVIDIA card, get it to show first, and check again. Without one: {offer.text}"
+        unsure = f"If there is an NVIDIA GPU, get it to show first, and check again. Without one: {offer.text}"
         return offer if no_nvidia(facts) else replace(offer, text=unsure).on_condition(facts)
     return prescribe(facts)
 

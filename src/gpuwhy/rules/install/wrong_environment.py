@@ -3,18 +3,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy import shell
+from gpuwhy.advice.install.build import build_of, torch_of
+from gpuwhy.advice.install.fit import needs_other_build
+from gpuwhy.advice.install.reach import first_gpu, gpu_name
+from gpuwhy.advice.install.withheld import nothing_to_install_for
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Environment, Install
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import build_of, torch_of
-from gpuwhy.rules.setup.elsewhere import nothing_to_install_for
-from gpuwhy.rules.setup.fit import needs_other_build
-from gpuwhy.rules.setup.reach import card_name, first_card
 
 DOC = """\
 This Python lacks a working PyTorch, but another conda environment, virtual environment or Jupyter kernel on this \
-machine has a build that fits the card and the driver. You may simply be in the wrong one. The other build is judged \
+machine has a build that fits the GPU and the driver. You may simply be in the wrong one. The other build is judged \
 by its files, and is not run.
 
 Activate that environment, or choose it in the IDE or notebook. This finding always follows the install fault."""
@@ -31,7 +31,7 @@ def check(facts: Facts) -> Finding | None:
     if not working:
         return None
     best = working[0]
-    summary = f"The {describe(best)} has PyTorch {best.torch.version}, which fits {card_name(first_card(facts))}."
+    summary = f"The {describe(best)} has PyTorch {best.torch.version}, which fits {gpu_name(first_gpu(facts))}."
     evidence = (best.python, *(f"So does the {describe(other)}." for other in working[1:4]))
     text = "If that is the one you meant, use it and install nothing."
     if best.kernel:

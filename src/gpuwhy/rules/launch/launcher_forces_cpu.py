@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 from gpuwhy import shell
+from gpuwhy.advice.install.reach import EFFECTS, gpu_worked, other_backend
+from gpuwhy.advice.install.withheld import nothing_to_install_for
 from gpuwhy.facts import Facts
 from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.elsewhere import nothing_to_install_for
-from gpuwhy.rules.setup.reach import EFFECTS, gpu_worked, other_backend
 
 DOC = """\
 Accelerate is told to use the CPU: by `use_cpu: true` in its config, by `--cpu`, or by the variable \

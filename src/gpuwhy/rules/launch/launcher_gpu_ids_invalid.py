@@ -1,20 +1,20 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.reach import EFFECTS, gpu_worked, other_backend
+from gpuwhy.advice.install.withheld import nothing_to_install_for
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES, Setting
 from gpuwhy.knowledge.visibility import intended, read_mask
 from gpuwhy.report import Edit, Finding, Fix, Severity
 from gpuwhy.rules.launch.wording import shown, why
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.elsewhere import nothing_to_install_for
-from gpuwhy.rules.setup.reach import EFFECTS, gpu_worked, other_backend
 
 DOC = """\
 `accelerate launch` copies any `gpu_ids` other than exactly `all` into CUDA_VISIBLE_DEVICES, unchecked. Typing the \
 `[all]` that `accelerate config` shows as its default saves the brackets, so the job sees no GPU and silently trains \
 on the CPU, while plain `python` works. A YAML list or a bare number crashes the launcher.
 
-Write `gpu_ids: all`, or a quoted list such as `'0,1'`. Setting the variable in the shell is no cure, because the \
+Write `gpu_ids: all`, or a quoted list such as `'0,1'`. Setting the variable in the shell is no fix, because the \
 launcher overwrites it. `gpuwhy fix` makes the edit."""
 
 
@@ -29,7 +29,7 @@ def check(facts: Facts) -> Finding | None:
         summary = f"{source} is {shown(setting.value)}, which crashes `accelerate launch`."
         reason = "YAML reads it as a list or a number, and the launcher wants text."
         return Finding(
-            RULE.id, "error", "measured", summary, (reason, *evidence), setting.location, _cure(facts, setting)
+            RULE.id, "error", "measured", summary, (reason, *evidence), setting.location, _remedy(facts, setting)
         )
     mask = read_mask(setting.value, facts.machine)
     if not (mask.hides_all or mask.is_mistake) or nothing_to_install_for(facts) or other_backend(facts):
@@ -40,7 +40,9 @@ def check(facts: Facts) -> Finding | None:
     summary = f"{source} is {shown(setting.value)}, so `accelerate launch` {effect}."
     reason = f"The launcher copies it into {VISIBLE_DEVICES}. {why(mask, facts.machine)}"
     severity: Severity = "error" if mask.hides_all else "warning"
-    return Finding(RULE.id, severity, "measured", summary, (reason, *evidence), setting.location, _cure(facts, setting))
+    return Finding(
+        RULE.id, severity, "measured", summary, (reason, *evidence), setting.location, _remedy(facts, setting)
+    )
 
 
 def repaired(facts: Facts, setting: Setting) -> str:
@@ -65,7 +67,7 @@ def _setting(facts: Facts) -> Setting | None:
     return setting if setting and setting.origin in ("launcher-config", "launcher-flag") else None
 
 
-def _cure(facts: Facts, setting: Setting) -> Fix:
+def _remedy(facts: Facts, setting: Setting) -> Fix:
     flag = f"--gpu_ids {_meant(facts, setting)}"
     if setting.origin == "launcher-flag":
         return Fix(f"Pass `{flag}` instead.")
@@ -79,4 +81,4 @@ def _cure(facts: Facts, setting: Setting) -> Fix:
     return Fix(text, edits=(Edit(setting.location, f"{key}: {repaired(facts, setting)}"),))
 
 
-RULE = Rule("launcher-gpu-ids-invalid", "Accelerate's gpu_ids names no card", DOC, check, EFFECTS, ("gpu-ids",))
+RULE = Rule("launcher-gpu-ids-invalid", "Accelerate's gpu_ids names no GPU", DOC, check, EFFECTS, ("gpu-ids",))

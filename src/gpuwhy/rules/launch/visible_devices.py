@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 
 from gpuwhy import shell
+from gpuwhy.advice.install.reach import EFFECTS, cuda_failed, cuda_started, mask_of, other_backend
+from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_scheduler
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES, Setting
 from gpuwhy.knowledge.visibility import Mask, intended
@@ -12,16 +14,14 @@ from gpuwhy.report import Confidence, Edit, Finding, Fix
 from gpuwhy.rules.launch.launcher_gpu_ids_invalid import check as check_launcher
 from gpuwhy.rules.launch.wording import shown, why
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.elsewhere import nothing_to_install_for, withheld_by_scheduler
-from gpuwhy.rules.setup.reach import EFFECTS, cuda_failed, cuda_started, mask_of, other_backend
 from gpuwhy.units import counted
 
 INVALID_DOC = """\
 CUDA reads CUDA_VISIBLE_DEVICES as a list of numbers or UUIDs, and silently stops at the first entry that names no \
-card. So `all`, `[0]`, `"0"` with its quotes, and `1` on a machine with one GPU each hide every GPU. In cmd.exe, \
+GPU. So `all`, `[0]`, `"0"` with its quotes, and `1` on a machine with one GPU each hide every GPU. In cmd.exe, \
 `set CUDA_VISIBLE_DEVICES="0"` keeps the quotes.
 
-Remove the variable to use every card, or give plain numbers from 0. It is a warning when some cards stay visible."""
+Remove the variable to use every GPU, or give plain numbers from 0. It is a warning when some GPUs stay visible."""
 EMPTY_DOC = """\
 CUDA_VISIBLE_DEVICES is empty or -1, which is the way to hide every GPU. It is often left over from a test on the \
 CPU, or comes from an unset variable, as in `CUDA_VISIBLE_DEVICES=$GPU`.
@@ -37,7 +37,7 @@ def check_invalid(facts: Facts) -> Finding | None:
         return None
     setting, mask = reading
     if mask.flaw == "out-of-range" and not mask.hides_all and facts.symptom("invalid-ordinal"):
-        return None  # the job counts on more cards than there are, which no value of the variable cures
+        return None  # the job counts on more GPUs than there are, which no value of the variable fixes
     effect = "hides every GPU" if mask.hides_all else f"leaves only {counted(len(mask.selected), 'GPU')} visible"
     return Finding(
         INVALID.id,
@@ -46,7 +46,7 @@ def check_invalid(facts: Facts) -> Finding | None:
         f"{VISIBLE_DEVICES} is {shown(setting.value)}, which {effect}.",
         (why(mask, facts.machine),),
         setting.location,
-        _cure(facts, setting, intended(setting.value, facts.machine)),
+        _remedy(facts, setting, intended(setting.value, facts.machine)),
     )
 
 
@@ -59,15 +59,15 @@ def check_empty(facts: Facts) -> Finding | None:
         return None
     summary = f"{VISIBLE_DEVICES} is {shown(setting.value)}, which hides every GPU."
     confidence: Confidence = "likely" if setting.conditional else "measured"
-    return Finding(EMPTY.id, "error", confidence, summary, (), setting.location, _cure(facts, setting, None))
+    return Finding(EMPTY.id, "error", confidence, summary, (), setting.location, _remedy(facts, setting, None))
 
 
 def _reading(facts: Facts) -> tuple[Setting, Mask] | None:
     setting, mask = facts.launch.variables.get(VISIBLE_DEVICES), mask_of(facts)
     if not setting or not mask or nothing_to_install_for(facts) or withheld_by_scheduler(facts) or other_backend(facts):
         return None
-    reached_a_card = facts.symptom("gpu-out-of-memory", "no-kernel-image") and not cuda_failed(facts)
-    if mask.hides_all and (cuda_started(facts) or reached_a_card):  # then CUDA did not read this value
+    reached_a_gpu = facts.symptom("gpu-out-of-memory", "no-kernel-image") and not cuda_failed(facts)
+    if mask.hides_all and (cuda_started(facts) or reached_a_gpu):  # then CUDA did not read this value
         return None
     if facts.source == "text" and _PLACEHOLDER.search(setting.value):
         return None
@@ -76,19 +76,19 @@ def _reading(facts: Facts) -> tuple[Setting, Mask] | None:
     return setting, mask
 
 
-def _cure(facts: Facts, setting: Setting, value: str | None) -> Fix:
+def _remedy(facts: Facts, setting: Setting, value: str | None) -> Fix:
     slurm = facts.machine.slurm
     if slurm and slurm.job_id:
-        return Fix(f"Slurm sets {VISIBLE_DEVICES} to the job's own cards. Remove the line that overwrites it.")
+        return Fix(f"Slurm sets {VISIBLE_DEVICES} to the job's own GPUs. Remove the line that overwrites it.")
     if setting.origin == "script":
         code = f'os.environ["{VISIBLE_DEVICES}"] = "{value or 0}"'
-        text = "Change the line, or delete it to use every card. It overwrites whatever the shell sets."
+        text = "Change the line, or delete it to use every GPU. It overwrites whatever the shell sets."
         return Fix(text, edits=(Edit(setting.location, code),))
     syntax = shell.shell_of(facts.machine)
     command = (
         shell.set_variable(VISIBLE_DEVICES, value, syntax) if value else shell.unset_variable(VISIBLE_DEVICES, syntax)
     )
-    action = f"Set it to {value}" if value else "Remove the variable, so that every card is visible"
+    action = f"Set it to {value}" if value else "Remove the variable, so that every GPU is visible"
     if setting.location:
         source = f"It is set at {setting.location.file}:{setting.location.line}: change it there too."
     elif facts.machine.container:
@@ -102,6 +102,6 @@ def _cure(facts: Facts, setting: Setting, value: str | None) -> Fix:
 
 _TOPICS = ("visible-devices",)
 INVALID = Rule(
-    "visible-devices-invalid", f"{VISIBLE_DEVICES} names no card", INVALID_DOC, check_invalid, EFFECTS, _TOPICS
+    "visible-devices-invalid", f"{VISIBLE_DEVICES} names no GPU", INVALID_DOC, check_invalid, EFFECTS, _TOPICS
 )
 EMPTY = Rule("visible-devices-empty", f"{VISIBLE_DEVICES} hides every GPU", EMPTY_DOC, check_empty, EFFECTS, _TOPICS)

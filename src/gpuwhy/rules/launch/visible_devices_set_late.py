@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.withheld import nothing_to_install_for
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES
 from gpuwhy.knowledge.visibility import intended, read_mask
@@ -7,11 +8,10 @@ from gpuwhy.location import Location
 from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules.launch.wording import shown
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.elsewhere import nothing_to_install_for
 
 DOC = """\
 CUDA reads CUDA_VISIBLE_DEVICES once, when it starts, and even `torch.cuda.is_available()` starts it. The job set \
-the variable after that, so it runs on other cards than it chose. `import torch` alone does not start CUDA, but \
+the variable after that, so it runs on other GPUs than it chose. `import torch` alone does not start CUDA, but \
 importing another library may.
 
 Set it at the top of the script, before every other import, or in the shell. In a notebook, restart the kernel."""
@@ -24,13 +24,11 @@ def check(facts: Facts) -> Finding | None:
     setting, started = late.setting, late.cuda_started_at
     read = facts.launch.variables.get(VISIBLE_DEVICES)
     evidence = [f"CUDA had started at {started}" + (f": `{started.code}`" if started.code else ".")] if started else []
-    evidence.append(
-        f"It goes on using the earlier value, {shown(read.value)}." if read else "Every card stays visible."
-    )
+    evidence.append(f"It goes on using the earlier value, {shown(read.value)}." if read else "Every GPU stays visible.")
     value = setting.value
     if read_mask(value, facts.machine).is_mistake:
         value = intended(value, facts.machine) or "0"
-        evidence.append(f"Set in time, {shown(setting.value)} would not have named a card here either.")
+        evidence.append(f"Set in time, {shown(setting.value)} would not have named a GPU here either.")
     top = Location(setting.location.file, 1) if setting.location else None
     fix = Fix(
         "Move it to the top of the script, before every other import.",

@@ -18,7 +18,7 @@ def why(mask: Mask, machine: Machine) -> str:
         numbers = "its number is 0" if count == 1 else f"their numbers are 0 to {count - 1}"
         return f"There is no GPU {entry}: this machine has {counted(count, 'GPU')}, and {numbers}."
     if mask.flaw == "no-such-uuid":
-        return f"{entry} is not the UUID of exactly one card here. `nvidia-smi -L` lists them."
+        return f"{entry} is not the UUID of exactly one GPU here. `nvidia-smi -L` lists them."
     if mask.flaw == "repeated":
         return f"GPU {entry} is named twice, and CUDA then refuses the whole list."
     if mask.flaw == "separator":

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.reach import EFFECTS, gpu_name, quoted
+from gpuwhy.advice.install.withheld import withheld_by_container
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.elsewhere import withheld_by_container
-from gpuwhy.rules.setup.reach import EFFECTS, card_name, quoted
 
 DOC = """\
 A container sees a GPU only if it was started with one: the runtime then adds the host's driver and devices. This \
@@ -30,7 +30,7 @@ def check(facts: Facts) -> Finding | None:
     machine = facts.machine
     evidence = quoted(facts, "container-runtime", "no-driver", "no-devices")
     if machine.nvidia and facts.source != "text":
-        evidence += (f"The host has {card_name(machine.nvidia[0])}.",)
+        evidence += (f"The host has {gpu_name(machine.nvidia[0])}.",)
         if machine.driver.state == "missing" and not machine.driver.module_version:
             evidence += ("No NVIDIA kernel module shows either: see first that nvidia-smi works on the host.",)
     summary, fix = _situation(facts)

@@ -1,17 +1,17 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.build import build_of, torch_of
+from gpuwhy.advice.install.fit import NO_KERNEL_IMAGE, needs_other_build
+from gpuwhy.advice.install.prescription import reinstall
+from gpuwhy.advice.install.reach import EFFECTS, cuda_started, driver_absent, gpu_worked, gpus_in_play, mask_of, quoted
+from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix, Severity
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import build_of, torch_of
-from gpuwhy.rules.setup.elsewhere import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
-from gpuwhy.rules.setup.fit import NO_KERNEL_IMAGE, needs_other_build
-from gpuwhy.rules.setup.prescription import reinstall
-from gpuwhy.rules.setup.reach import EFFECTS, cards_in_play, cuda_started, driver_absent, gpu_worked, mask_of, quoted
 
 DOC = """\
-The card and its driver are there, but CUDA fails to start on them, crashes or hangs. The error number says why: \
-999 usually follows a suspend on Linux, 46 is a card that is reserved or full, 802 a server whose fabric manager is \
+The GPU and its driver are there, but CUDA fails to start on them, crashes or hangs. The error number says why: \
+999 usually follows a suspend on Linux, 46 is a GPU that is reserved or full, 802 a server whose fabric manager is \
 not running, 34 a stub library on the library path.
 
 PyTorch's message for 999 blames CUDA_VISIBLE_DEVICES whatever the cause. Reinstalling PyTorch does not help."""
@@ -20,12 +20,12 @@ OUT_OF_MEMORY, BUSY, NO_DEVICE, UNKNOWN = 2, 46, 100, 999
 # Success, and the errors that other rules explain: an old driver, no device, mismatched libraries.
 ELSEWHERE = (None, 0, 35, NO_DEVICE, 803, 804)
 REBOOT = "Reboot. If that does not help, install the driver again. PyTorch is not at fault."
-CURES = {
-    OUT_OF_MEMORY: "Other processes fill the card. nvidia-smi lists them: end one of yours, or use another card.",
+REMEDIES = {
+    OUT_OF_MEMORY: "Other processes fill the GPU. nvidia-smi lists them: end one of yours, or use another GPU.",
     3: "If this is a process forked after CUDA was used, start it with the method 'spawn'. Otherwise reboot.",
     34: "A stub libcuda is found before the driver's. Remove the folder named stubs from LD_LIBRARY_PATH.",
-    BUSY: "Another process holds the card, or its compute mode forbids it. nvidia-smi shows both (see 'Compute M.'). "
-    "Wait, use another card, or have an administrator run `nvidia-smi -c DEFAULT`.",
+    BUSY: "Another process holds the GPU, or its compute mode forbids it. nvidia-smi shows both (see 'Compute M.'). "
+    "Wait, use another GPU, or have an administrator run `nvidia-smi -c DEFAULT`.",
     304: "The system refused a call by the driver. Leave any sandbox, and restart the container if this is one.",
     500: "In Docker on Windows, update Docker Desktop; elsewhere, update the NVIDIA Container Toolkit and the driver.",
     802: "This server's GPUs need the service nvidia-fabricmanager, of exactly the driver's version: start it.",
@@ -44,9 +44,11 @@ def check(facts: Facts) -> Finding | None:
         code = details.get("code") or driver.cuda_error
         evidence = quoted(facts, "cuda-init-failed") or (f"Starting CUDA without PyTorch gives error {code}.",)
         if details.get("lost"):
-            cure = "Switch the computer off and on. If it happens again, look at the card's power, cooling and seating."
-            return _finding("The GPU has stopped answering the driver.", evidence, Fix(cure))
-        return _finding(f"CUDA fails to start{f' (error {code})' if code else ''}.", evidence, _cure(facts, code))
+            remedy = (
+                "Switch the computer off and on. If it happens again, look at the GPU's power, cooling and seating."
+            )
+            return _finding("The GPU has stopped answering the driver.", evidence, Fix(remedy))
+        return _finding(f"CUDA fails to start{f' (error {code})' if code else ''}.", evidence, _remedy(facts, code))
     return _failed_trial(facts) if facts.source == "machine" else None
 
 
@@ -63,10 +65,10 @@ def _failed_trial(facts: Facts) -> Finding | None:
         code = OUT_OF_MEMORY if "out of memory" in error else BUSY if "busy or unavailable" in error else None
         summary = f"No work can be started on {failed[0].device}, the {failed[0].name or 'GPU'}."
         severity: Severity = "warning" if gpu_worked(facts) else "error"
-        return Finding(RULE.id, severity, "measured", summary, (error,), fix=_cure(facts, code))
-    cards = cards_in_play(facts)
-    if cards and not gpu_worked(facts) and all(gpu.compute_mode == "prohibited" for gpu in cards):
-        return _finding("The card's compute mode forbids CUDA.", (), _cure(facts, BUSY))
+        return Finding(RULE.id, severity, "measured", summary, (error,), fix=_remedy(facts, code))
+    gpus = gpus_in_play(facts)
+    if gpus and not gpu_worked(facts) and all(gpu.compute_mode == "prohibited" for gpu in gpus):
+        return _finding("The GPU's compute mode forbids CUDA.", (), _remedy(facts, BUSY))
     return _no_device(facts)
 
 
@@ -82,7 +84,7 @@ def _no_device(facts: Facts) -> Finding | None:
         summary = "CUDA starts without PyTorch, but not inside it."
         return Finding(RULE.id, "error", "likely", summary, said, fix=reinstall(facts).as_fix(facts))
     if unavailable or driver.cuda_error == NO_DEVICE:
-        return _finding("CUDA finds no GPU, although the driver is installed.", said, _cure(facts, NO_DEVICE))
+        return _finding("CUDA finds no GPU, although the driver is installed.", said, _remedy(facts, NO_DEVICE))
     return None
 
 
@@ -90,10 +92,10 @@ def _finding(summary: str, evidence: tuple[str, ...], fix: Fix) -> Finding:
     return Finding(RULE.id, "error", "measured", summary, evidence, fix=fix)
 
 
-def _cure(facts: Facts, code: int | None) -> Fix:
+def _remedy(facts: Facts, code: int | None) -> Fix:
     machine = facts.machine
-    if code in CURES:
-        return Fix(CURES[code])
+    if code in REMEDIES:
+        return Fix(REMEDIES[code])
     if machine.wsl:
         return Fix("Run `wsl --shutdown` in Windows. If that does not help, update NVIDIA's driver for Windows.")
     if machine.slurm and machine.slurm.job_id:

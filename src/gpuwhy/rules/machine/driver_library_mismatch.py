@@ -1,16 +1,16 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.reach import EFFECTS, cuda_started, quoted
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.reach import EFFECTS, cuda_started, quoted
 
 DOC = """\
 The driver has two halves, a kernel module and libraries, and they must be of one version. They part when an update \
 replaces the libraries under a running system, or when another copy of libcuda, such as an image's cuda-compat, is \
 found first. CUDA then fails with error 803 or 804, and nvidia-smi says "Driver/library version mismatch".
 
-A reboot cures the first case. PyTorch is not at fault. It is a warning when CUDA still starts."""
+A reboot fixes the first case. PyTorch is not at fault. It is a warning when CUDA still starts."""
 
 SYSTEM_DRIVER_MISMATCH = 803
 FORWARD_COMPATIBILITY = 804
@@ -28,18 +28,18 @@ def check(facts: Facts) -> Finding | None:
     summary = "The driver's libraries and its kernel module are of different versions."
     if not code and facts.source != "text" and (cuda_started(facts) or driver.cuda_error == 0):
         evidence += ("CUDA still starts, but nvidia-smi fails, and so will NCCL on several GPUs.",)
-        return Finding(RULE.id, "warning", "measured", summary, evidence, fix=_cure(facts, code))
-    return Finding(RULE.id, "error", "measured", summary, evidence, fix=_cure(facts, code))
+        return Finding(RULE.id, "warning", "measured", summary, evidence, fix=_remedy(facts, code))
+    return Finding(RULE.id, "error", "measured", summary, evidence, fix=_remedy(facts, code))
 
 
-def _cure(facts: Facts, code: int | None) -> Fix:
+def _remedy(facts: Facts, code: int | None) -> Fix:
     machine = facts.machine
     if machine.wsl:
         return Fix("Run `wsl --shutdown` in Windows. If a Linux driver was installed inside WSL, remove it.")
     if code == FORWARD_COMPATIBILITY:
         return Fix(
             "If the driver was updated since the last boot, reboot. Otherwise a newer libcuda (from cuda-compat, "
-            "which GeForce cards cannot use) is found first: update the host's driver, or remove the folder "
+            "which GeForce GPUs cannot use) is found first: update the host's driver, or remove the folder "
             "/usr/local/cuda/compat from the image and from LD_LIBRARY_PATH."
         )
     who = "Ask the administrators to reboot the node" if machine.slurm else "Reboot"

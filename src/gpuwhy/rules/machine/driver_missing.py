@@ -2,24 +2,24 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gpuwhy.advice.install.driver_advice import install_driver
+from gpuwhy.advice.install.reach import EFFECTS, driver_absent, first_gpu, gpu_name, no_nvidia, other_backend, quoted
+from gpuwhy.advice.install.withheld import withheld_by_container, withheld_by_scheduler
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.driver_advice import install_driver
-from gpuwhy.rules.setup.elsewhere import withheld_by_container, withheld_by_scheduler
-from gpuwhy.rules.setup.reach import EFFECTS, card_name, driver_absent, first_card, no_nvidia, other_backend, quoted
 
 DOC = """\
 PyTorch's wheels bring CUDA with them, but not the driver. Here NVIDIA's driver is not installed, or its kernel \
 module is not loaded. On Linux the second is common after a kernel update, with Secure Boot, or while the nouveau \
-driver holds the card.
+driver holds the GPU.
 
-Install or repair the driver, and reboot. Cards up to the GTX 10 series and the V100 need the 580 series or older. \
+Install or repair the driver, and reboot. GPUs up to the GTX 10 series and the V100 need the 580 series or older. \
 WSL uses the driver of Windows. The CUDA Toolkit is not needed."""
 
-NO_CARD = (
-    "No NVIDIA card shows on the PCI bus either. A laptop may have it switched off, in the BIOS or by a power "
-    "profile. On a machine that has none, there is nothing to mend."
+NO_GPU = (
+    "No NVIDIA GPU shows on the PCI bus either. A laptop may have it switched off, in the BIOS or by a power "
+    "profile. On a machine that has none, there is nothing to fix."
 )
 
 
@@ -27,7 +27,7 @@ def check(facts: Facts) -> Finding | None:
     machine = facts.machine
     if not _applies(facts):
         return None
-    card = first_card(facts)
+    gpu = first_gpu(facts)
     evidence = quoted(facts, "no-driver") + ((machine.driver.error,) if machine.driver.error else ())
     by_nvidia_smi = any(
         symptom.details.get("by") == "nvidia-smi" for symptom in facts.symptoms if symptom.kind == "no-driver"
@@ -35,7 +35,7 @@ def check(facts: Facts) -> Finding | None:
     if (machine.driver.state == "not-loaded" or by_nvidia_smi) and not machine.wsl:
         summary, fix = "NVIDIA's driver is installed, but it is not running.", _load(facts)
         if machine.gpus is not None and not machine.nvidia and facts.source != "text":
-            return Finding(RULE.id, "error", "likely", summary, (*evidence, NO_CARD), fix=fix)
+            return Finding(RULE.id, "error", "likely", summary, (*evidence, NO_GPU), fix=fix)
     elif machine.driver.version or machine.driver.module_version:
         summary = "NVIDIA's driver is running, but its CUDA library cannot be found."
         fix = Fix(
@@ -43,11 +43,11 @@ def check(facts: Facts) -> Finding | None:
             "driver again. If this is a container, start it with --gpus all instead."
         )
     else:
-        summary = f"No driver is installed for {card_name(card)}." if card else "No NVIDIA driver can be found."
+        summary = f"No driver is installed for {gpu_name(gpu)}." if gpu else "No NVIDIA driver can be found."
         fix = install_driver(facts)
-        if not card:
-            fix = replace(fix, text=f"If this computer has no NVIDIA card, use the CPU. If it has one: {fix.text}")
-    sure = by_nvidia_smi or (facts.source != "text" and (card or machine.driver.state == "not-loaded"))
+        if not gpu:
+            fix = replace(fix, text=f"If this computer has no NVIDIA GPU, use the CPU. If it has one: {fix.text}")
+    sure = by_nvidia_smi or (facts.source != "text" and (gpu or machine.driver.state == "not-loaded"))
     return Finding(RULE.id, "error", "measured" if sure else "likely", summary, evidence, fix=fix)
 
 
@@ -60,21 +60,19 @@ def _applies(facts: Facts) -> bool:
         return False
     if withheld_by_scheduler(facts) or withheld_by_container(facts) or (machine.hosted and not machine.nvidia):
         return False
-    # On a live machine that shows no card and no trace of a driver, the likelier cause is that there is no card.
+    # On a live machine that shows no GPU and no trace of a driver, the likelier cause is that there is no GPU.
     return facts.source == "text" or bool(machine.nvidia or machine.wsl or machine.driver.state == "not-loaded")
 
 
 def _load(facts: Facts) -> Fix:
     machine = facts.machine
     if machine.system == "windows":
-        return Fix(
-            "Restart Windows, and see that the card is enabled in Device Manager. Else install the driver again."
-        )
+        return Fix("Restart Windows, and see that the GPU is enabled in Device Manager. Else install the driver again.")
     if machine.slurm and machine.slurm.job_id:
         return Fix("This node is at fault: tell the cluster's administrators, and avoid it with --exclude.")
     words = ["On the host, reboot." if machine.container else "Reboot."]
     if machine.driver.nouveau:
-        words.append("If that is not enough, blacklist the nouveau driver, which holds the card.")
+        words.append("If that is not enough, blacklist the nouveau driver, which holds the GPU.")
     elif machine.driver.secure_boot:
         words.append("Secure Boot is on and refuses unsigned modules: enrol the driver's key (mokutil).")
     words.append(

@@ -1,15 +1,15 @@
 from __future__ import annotations
 
+from gpuwhy.advice.install.build import build_of
+from gpuwhy.advice.install.choice import choose, driver_of
+from gpuwhy.advice.install.driver_advice import install_driver
+from gpuwhy.advice.install.fit import driver_is_too_old, unserved_gpus
+from gpuwhy.advice.install.prescription import prescribe
+from gpuwhy.advice.install.reach import EFFECTS, quoted
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge import dotted, drivers
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import build_of
-from gpuwhy.rules.setup.choice import choose, driver_of
-from gpuwhy.rules.setup.driver_advice import install_driver
-from gpuwhy.rules.setup.fit import driver_is_too_old, unserved_cards
-from gpuwhy.rules.setup.prescription import prescribe
-from gpuwhy.rules.setup.reach import EFFECTS, quoted
 
 DOC = """\
 Each build of PyTorch brings its own CUDA, and each major version of CUDA needs a driver of a certain age: 450 for \
@@ -40,8 +40,8 @@ def check(facts: Facts) -> Finding | None:
         )
         return Finding(RULE.id, "error", "measured", summary, tuple(evidence), fix=fix)
     offer, target = prescribe(facts), f" to {oldest} or newer" if oldest else ""
-    if unserved_cards(facts):
-        fix = offer.as_fix(facts, after="A newer driver alone would not help: this build also lacks code for the card.")
+    if unserved_gpus(facts):
+        fix = offer.as_fix(facts, after="A newer driver alone would not help: this build also lacks code for the GPU.")
     elif (driver.version or driver.cuda) and choose(facts).fits_now:
         fix = offer.as_fix(facts, after=f"Or keep this build, and update the driver{target}.")
     else:

@@ -1,27 +1,27 @@
 from __future__ import annotations
 
-from gpuwhy.facts import Facts
-from gpuwhy.facts.launch import VISIBLE_DEVICES
-from gpuwhy.facts.machine import Gpu
-from gpuwhy.knowledge import dotted
-from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import build_of, torch_of
-from gpuwhy.rules.setup.elsewhere import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
-from gpuwhy.rules.setup.prescription import other_gpu, prescribe, prescribe_for_other_gpu
-from gpuwhy.rules.setup.reach import (
+from gpuwhy.advice.install.build import build_of, torch_of
+from gpuwhy.advice.install.prescription import other_gpu, prescribe, prescribe_for_other_gpu
+from gpuwhy.advice.install.reach import (
     EFFECTS,
-    card_name,
     cuda_failed,
+    gpu_name,
     mask_of,
     no_nvidia,
     other_backend,
     quoted,
     shows_nvidia,
 )
+from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
+from gpuwhy.facts import Facts
+from gpuwhy.facts.launch import VISIBLE_DEVICES
+from gpuwhy.facts.machine import Gpu
+from gpuwhy.knowledge import dotted
+from gpuwhy.report import Finding, Fix
+from gpuwhy.rules.rule import Rule
 
 DOC = """\
-CUDA runs only on NVIDIA cards, and there is none here. No driver, toolkit or reinstall changes that.
+CUDA runs only on NVIDIA GPUs, and there is none here. No driver, toolkit or reinstall changes that.
 
 Other GPUs have their own way in. Apple's use the ordinary build and the device "mps". AMD's use the ROCm build, \
 where the device is still called "cuda". Intel's Arc GPUs use the XPU build and the device "xpu". When one of these \
@@ -37,7 +37,7 @@ USE_CPU = (
 )
 MAKERS = {"mps": "Apple", "xpu": "Intel", "cuda": "AMD"}
 OWN_BUILDS = {
-    "amd": ("AMD", "rocm", "Instinct cards and the larger recent Radeons"),
+    "amd": ("AMD", "rocm", "Instinct GPUs and the larger recent Radeons"),
     "intel": ("Intel", "xpu", "Arc and Data Center Max GPUs"),
 }
 
@@ -66,7 +66,7 @@ def check(facts: Facts) -> Finding | None:
 
 
 def _hidden(facts: Facts) -> bool:
-    """A text that shows a driver, or a choice of a card other than the first, has a likelier cause."""
+    """A text that shows a driver, or a choice of a GPU other than the first, has a likelier cause."""
     mask, driver = mask_of(facts), facts.machine.driver.version or shows_nvidia(facts)
     return facts.source == "text" and bool(driver or (mask and "0" not in mask.selected))
 
@@ -82,7 +82,7 @@ def _other_backend(facts: Facts, device: str, cuda_was_wanted: bool) -> Finding:
         summary = f'The code asks for CUDA, but this computer has an {MAKERS[device]} GPU, which is called "{device}".'
         return _error(facts, summary, _rename(device))
     summary = f'The GPU here is {MAKERS[device]}\'s, and PyTorch calls it "{device}".'
-    note = 'With the ROCm build, torch.cuda and device="cuda" mean this card. Nothing needs changing.'
+    note = 'With the ROCm build, torch.cuda and device="cuda" mean this GPU. Nothing needs changing.'
     if device != "cuda":
         note = f'torch.cuda.is_available() is False here, and that is normal. Write device="{device}" for "cuda".'
     return Finding(RULE.id, "info", "measured", summary, fix=Fix(note), data={"device": device})
@@ -120,7 +120,7 @@ def _pc(facts: Facts) -> Finding | None:
             and torch_of(facts).cuda_available is None
         ):
             return None  # the right build, not tried
-        summary = f"There is no NVIDIA GPU, and this PyTorch is not set up for {card_name(gpu)}."
+        summary = f"There is no NVIDIA GPU, and this PyTorch is not set up for {gpu_name(gpu)}."
         device = "xpu" if gpu.vendor == "intel" else "cuda"
         after = f'Then use device="{device}".'
         failed = [kernel.error for kernel in torch_of(facts).kernels if kernel.error]
@@ -131,7 +131,7 @@ def _pc(facts: Facts) -> Finding | None:
         return _error(
             facts,
             summary,
-            Fix(f"If the computer does have an NVIDIA card, {hint}. If not, nothing is broken. {USE_CPU}"),
+            Fix(f"If the computer does have an NVIDIA GPU, {hint}. If not, nothing is broken. {USE_CPU}"),
         )
     return _without_a_known_gpu(facts)
 
@@ -144,11 +144,11 @@ def _without_a_known_gpu(facts: Facts) -> Finding:
     maker, family, models = OWN_BUILDS[other.vendor]
     summary, offer = "This computer has no NVIDIA GPU.", prescribe(facts, family).on_condition(facts)
     evidence = (
-        f"It has {card_name(other) if other.name else f'an {maker} GPU'}. PyTorch's {maker} build is for {models}."
+        f"It has {gpu_name(other) if other.name else f'an {maker} GPU'}. PyTorch's {maker} build is for {models}."
     )
     if other.name and other.vendor == "intel":
         return _error(facts, summary, calm, evidence)
-    if other.name or not offer.wheel:  # AMD's list grows, and many cards work that are not on it
+    if other.name or not offer.wheel:  # AMD's list grows, and many GPUs work that are not on it
         return _error(
             facts, summary, Fix(f"See whether {maker} lists this model for PyTorch. If not: {USE_CPU}"), evidence
         )

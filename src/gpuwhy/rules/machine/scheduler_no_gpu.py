@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from gpuwhy import shell
+from gpuwhy.advice.install.build import build_of
+from gpuwhy.advice.install.reach import EFFECTS, quoted
+from gpuwhy.advice.install.withheld import withheld_by_scheduler
 from gpuwhy.facts import Facts
 from gpuwhy.facts.machine import Slurm
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.build import build_of
-from gpuwhy.rules.setup.elsewhere import withheld_by_scheduler
-from gpuwhy.rules.setup.reach import EFFECTS, quoted
 
 DOC = """\
 On a Slurm cluster, a process gets a GPU only inside a job that asked for one. A login node usually has none, and \

@@ -17,11 +17,11 @@ from gpuwhy.units import size
 Cause = Literal["oom-huge-allocation", "oom-other-process", "oom-fragmentation", "oom-workload-too-large"]
 
 GIB = 1 << 30
-LARGEST_CARD = 300 * GIB
+LARGEST_GPU = 300 * GIB
 # A process's CUDA context and libraries take up to about this much beside its tensors.
 CONTEXT = 3 * GIB // 2
-MIN_UNEXPLAINED_SHARE = 0.2  # of the card, where the message does not say who holds it
-MIN_STRANGERS_SHARE = 0.12  # of the card, where it does
+MIN_UNEXPLAINED_SHARE = 0.2  # of the GPU, where the message does not say who holds it
+MIN_STRANGERS_SHARE = 0.12  # of the GPU, where it does
 MIN_CACHED_SHARE = 0.1
 FULL = 0.9
 
@@ -31,7 +31,7 @@ class Account:
     symptom: Symptom
     figures: OutOfMemory
     survived: bool = False  # the job caught the error and went on
-    card_is_full: bool = False  # by nvidia-smi, which is usually run after the job has died
+    gpu_is_full: bool = False  # by nvidia-smi, which is usually run after the job has died
     crashed: bool = False  # of this error or of another
 
     @property
@@ -69,8 +69,8 @@ class Account:
     def cause(self) -> Cause:
         figures = self.figures
         if figures.requested is None:
-            return "oom-other-process" if figures.at_start or self.card_is_full else "oom-workload-too-large"
-        if figures.requested > (figures.total or LARGEST_CARD):
+            return "oom-other-process" if figures.at_start or self.gpu_is_full else "oom-workload-too-large"
+        if figures.requested > (figures.total or LARGEST_GPU):
             return "oom-huge-allocation"
         taken, stranded = self._taken(figures.requested), self._stranded(figures.requested)
         if taken or stranded:
@@ -121,7 +121,7 @@ class Account:
         if not known or figures.total is None or figures.requested is None:
             return ()
         sign = "=" if self.outside is not None and not spilled else "against"
-        line = f"Asked for {size(figures.requested)}. The card's {size(figures.total)} {sign} {known}."
+        line = f"Asked for {size(figures.requested)}. The GPU's {size(figures.total)} {sign} {known}."
         return (line + " The driver had already moved the excess into system RAM." * spilled,)
 
     def finding(self, confidence: Confidence, summary: str, fix: Fix, *evidence: str, **data: Any) -> Finding:
@@ -152,9 +152,9 @@ def account_for(facts: Facts, cause: Cause) -> Account | None:
     symptom = facts.symptom("gpu-out-of-memory")
     if not symptom:
         return None
-    cards = facts.machine.nvidia if facts.source == "text" else ()
-    full = any(card.memory_bytes and (card.memory_used_bytes or 0) > FULL * card.memory_bytes for card in cards)
-    shortage = facts.job and facts.job.memory.shortage
+    gpus = facts.machine.nvidia if facts.source == "text" else ()
+    full = any(gpu.memory_bytes and (gpu.memory_used_bytes or 0) > FULL * gpu.memory_bytes for gpu in gpus)
+    oom = facts.job and facts.job.memory.oom
     crashed = bool(facts.job and facts.job.crash and "out of memory" not in facts.job.crash.message)
-    account = Account(symptom, symptom.details["figures"], bool(shortage and shortage.survived), full, crashed)
+    account = Account(symptom, symptom.details["figures"], bool(oom and oom.survived), full, crashed)
     return account if account.cause == cause else None

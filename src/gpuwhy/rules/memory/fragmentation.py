@@ -13,7 +13,7 @@ from gpuwhy.units import size
 DOC = """\
 The job's allocator holds enough unused memory for the request, but in pieces that live tensors keep apart.
 
-It is reported only when at least a tenth of the card lies unused in this way: torch prints its hint about \
+It is reported only when at least a tenth of the GPU lies unused in this way: torch prints its hint about \
 fragmentation whatever the figures are. `expandable_segments:True` (torch 2.1 and later, not on Windows) lets the \
 pieces join; otherwise `max_split_size_mb` (1.10 and later) keeps large blocks whole. `empty_cache()` does not \
 help: torch has already done the same before it raises."""

@@ -10,30 +10,28 @@ DOC = """\
 A model in eval mode runs with gradients on, and no backward pass follows. `model.eval()` does not switch gradients off,
 so every layer's output is kept for nothing, which takes several times the memory.
 
-Wrap the loop in `torch.no_grad()`. It is an error when the card ran out there, a warning when the card is over half
+Wrap the loop in `torch.no_grad()`. It is an error when the GPU ran out there, a warning when the GPU is over half
 full or the graphs pile up, and otherwise information."""
 
-TIGHT = 0.5  # of the card
+TIGHT = 0.5  # of the GPU
 
 
 def check(facts: Facts) -> Finding | None:
     job = facts.job
     if not job:
         return None
-    memory, shortage = job.memory, job.memory.shortage
+    memory, oom = job.memory, job.memory.oom
     # Before any backward pass, a job with an optimizer may be about to train in eval mode.
-    fatal = (
-        shortage and shortage.graph_in_eval and (job.trains or memory.graph_in_eval or not shortage.contents.optimizers)
-    )
-    location = shortage.graph_in_eval if shortage and fatal else memory.graph_in_eval
+    fatal = oom and oom.graph_in_eval and (job.trains or memory.graph_in_eval or not oom.contents.optimizers)
+    location = oom.graph_in_eval if oom and fatal else memory.graph_in_eval
     if not location:
         return None
     tight = memory.contents and memory.contents.activations > TIGHT * memory.contents.total
-    severity: Severity = "warning" if (tight or (memory.leak and not job.trains)) and not shortage else "info"
+    severity: Severity = "warning" if (tight or (memory.leak and not job.trains)) and not oom else "info"
     summary = "The model runs in eval mode with gradients on, which keeps every layer's output for nothing."
-    if shortage and fatal:
+    if oom and fatal:
         severity, summary = (
-            ("info" if job.crash else "warning") if shortage.survived else "error",
+            ("info" if job.crash else "warning") if oom.survived else "error",
             f"Out of GPU memory: {uncapitalised(summary)}",
         )
     return Finding(

@@ -7,7 +7,7 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import number, size
 
 DOC = """\
-One tensor alone is larger than the whole card, so freeing memory cannot help.
+One tensor alone is larger than the whole GPU, so freeing memory cannot help.
 
 Either a shape is wrong (shapes `(N,)` and `(N, 1)` broadcast to `(N, N)`), or something grows with the square of \
 the input, as attention and pairwise distances do. Look at the shapes on the failing line."""
@@ -21,7 +21,7 @@ def check(facts: Facts) -> Finding | None:
         return None
     requested, total = account.figures.requested or 0, account.figures.total
     amount = "more than an exabyte" if requested >= ABSURD else size(requested)
-    against = f"{number(requested / total)} times the whole card" if total else "more than any card has"
+    against = f"{number(requested / total)} times the whole GPU" if total else "more than any GPU has"
     return account.finding(
         "measured",
         f"Out of GPU memory: a single tensor of {amount} was asked for, {against}.",
@@ -33,4 +33,4 @@ def check(facts: Facts) -> Finding | None:
     )
 
 
-RULE = Rule("oom-huge-allocation", "One tensor is larger than the card", DOC, check)
+RULE = Rule("oom-huge-allocation", "One tensor is larger than the GPU", DOC, check)

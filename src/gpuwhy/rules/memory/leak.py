@@ -8,15 +8,15 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import counted, size
 
 DOC = """\
-The job keeps something on the GPU from every step, so its memory grows until the card is full. The usual causes are a
+The job keeps something on the GPU from every step, so its memory grows until the GPU is full. The usual causes are a
 list of outputs, or a running total of a loss that still has its graph.
 
-Keep a number (`loss.item()`) or a copy on the CPU (`output.detach().cpu()`). It is a warning when the card would be
+Keep a number (`loss.item()`) or a copy on the CPU (`output.detach().cpu()`). It is a warning when the GPU would be
 full within 100,000 steps. Inputs of varying length are not a leak, and neither is memory that is let go at the end of
 each epoch."""
 
 SOON = 100_000  # steps
-CULPRIT = 0.25  # of the card, that a leak must have taken to be the cause of running out
+CULPRIT = 0.25  # of the GPU, that a leak must have taken to be the cause of running out
 EFFECTS = ("oom-workload-too-large", "oom-fragmentation")
 
 
@@ -30,30 +30,26 @@ def check(facts: Facts) -> Finding | None:
     memory = facts.job.memory if facts.job else None
     if not facts.job or not memory or not memory.leak:
         return None
-    leak, shortage = memory.leak, memory.shortage
+    leak, oom = memory.leak, memory.oom
     rate = f"{size(leak.per_step)} a step"
     severity: Severity = "warning" if leak.steps_left < SOON and not _ends_first(facts.job, leak) else "info"
-    summary = f"GPU memory leaks, {rate}: the card will be full in about {counted(leak.steps_left, 'more step')}."
-    if (
-        shortage
-        and not (shortage.survived and facts.job.crash)
-        and leak.per_step * shortage.steps > CULPRIT * shortage.room
-    ):
+    summary = f"GPU memory leaks, {rate}: the GPU will be full in about {counted(leak.steps_left, 'more step')}."
+    if oom and not (oom.survived and facts.job.crash) and leak.per_step * oom.steps > CULPRIT * oom.room:
         severity, summary = (
             "error",
-            f"Out of GPU memory after {counted(shortage.steps, 'step')}, through a leak of {rate}.",
+            f"Out of GPU memory after {counted(oom.steps, 'step')}, through a leak of {rate}.",
         )
-    elif shortage:
+    elif oom:
         severity = "info"
     evidence = [f"`{leak.variable}` gains a GPU tensor, or its graph, in every step."] if leak.variable else []
     evidence += [f"The tensors are made at {leak.maker}: `{leak.maker.code}`"] if leak.maker else []
     return Finding(
         RULE.id,
         severity,
-        "measured" if leak.keeper or leak.maker else "likely",
+        "measured" if leak.referrer or leak.maker else "likely",
         summary,
         tuple(evidence),
-        leak.keeper or leak.maker,
+        leak.referrer or leak.maker,
         Fix(
             "Keep a number, loss.item(), or a copy on the CPU, output.detach().cpu(), in place of the tensor itself. "
             "torch.cuda.empty_cache() cannot free what is still referred to."

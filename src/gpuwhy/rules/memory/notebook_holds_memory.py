@@ -26,8 +26,8 @@ def check(facts: Facts) -> Finding | None:
     needless = sum(parts.values())
     data = {"releasable_bytes": needless, "variables_bytes": holdings.held_by("variable")}
     if needless >= NOTABLE:
-        keepers = " and ".join(name for name, count in parts.items() if count)
-        summary = f"{size(needless)} of GPU memory is held only by {keepers}."
+        referrers = " and ".join(name for name, count in parts.items() if count)
+        summary = f"{size(needless)} of GPU memory is held only by {referrers}."
         reason = "No variable leads to it, so neither `del` nor torch.cuda.empty_cache() can free it."
         text = "Release it. Your variables stay as they are."
         text += " %debug can then no longer enter that error." if parts["the last traceback"] else ""

@@ -8,18 +8,18 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import size
 
 DOC = """\
-Much of the card is held by something other than this job's PyTorch, and the request would have fitted without it.
+Much of the GPU is held by something other than this job's PyTorch, and the request would have fitted without it.
 
-That is another user, an old notebook kernel, a crashed run, or several ranks placed on one card. It can also be \
-TensorFlow or JAX in the same process, which take most of a card when they start. `nvidia-smi` lists the processes. \
+That is another user, an old notebook kernel, a crashed run, or several ranks placed on one GPU. It can also be \
+TensorFlow or JAX in the same process, which take most of a GPU when they start. `nvidia-smi` lists the processes. \
 `torch.cuda.empty_cache()` cannot free what others hold."""
 
 _LOOK = (
-    "See who holds it. Stop it if it is yours (an old notebook kernel, a crashed run), or choose a free card with "
-    "CUDA_VISIBLE_DEVICES. If they are this job's own ranks, give each its card: torch.cuda.set_device(local_rank)."
+    "See who holds it. Stop it if it is yours (an old notebook kernel, a crashed run), or choose a free GPU with "
+    "CUDA_VISIBLE_DEVICES. If they are this job's own ranks, give each its GPU: torch.cuda.set_device(local_rank)."
 )
 _SAME_PROCESS = (
-    "Look for another library that uses the GPU in this process. TensorFlow and JAX take most of a card at start "
+    "Look for another library that uses the GPU in this process. TensorFlow and JAX take most of a GPU at start "
     "unless TF_FORCE_GPU_ALLOW_GROWTH=true or XLA_PYTHON_CLIENT_PREALLOCATE=false is set."
 )
 
@@ -42,7 +42,7 @@ def _desktop_advice(facts: Facts) -> str:
         move = "in Windows' Settings > System > Display > Graphics, set each to Power saving"
     else:
         move = "with NVIDIA's on-demand mode (on Ubuntu, prime-select on-demand)"
-    return f"{advice} On a laptop, move them to the integrated GPU instead: {move}. CUDA still uses this card."
+    return f"{advice} On a laptop, move them to the integrated GPU instead: {move}. CUDA still uses this GPU."
 
 
 def check(facts: Facts) -> Finding | None:
@@ -51,10 +51,8 @@ def check(facts: Facts) -> Finding | None:
         return None
     look = Fix(_LOOK, ("nvidia-smi",))
     if account.figures.requested is None:
-        sign = (
-            "It failed on its first use of the card." if account.figures.at_start else "nvidia-smi shows a full card."
-        )
-        summary = "Out of GPU memory, probably because something else has filled the card."
+        sign = "It failed on its first use of the GPU." if account.figures.at_start else "nvidia-smi shows a full GPU."
+        summary = "Out of GPU memory, probably because something else has filled the GPU."
         return account.finding("likely", summary, look, sign)
     if _inside(account) > max(CONTEXT, account.elsewhere or 0):
         summary = f"Out of GPU memory: {size(_inside(account))} is held in this process, but not by PyTorch."
@@ -67,10 +65,10 @@ def check(facts: Facts) -> Finding | None:
         summary = f"Out of GPU memory: the desktop and its programs held {size(memory.desktop)} before the job began."
         return account.finding("likely", summary, Fix(_desktop_advice(facts), look.commands))
     if not account.strangers:
-        summary = f"Out of GPU memory: {held} of the card is held outside this job's PyTorch."
+        summary = f"Out of GPU memory: {held} of the GPU is held outside this job's PyTorch."
         return account.finding("measured" if account.elsewhere else "likely", summary, look)
     named = ", ".join(f"{_name(pid, memory, facts)} holds {size(count)}" for pid, count in account.strangers[:4])
-    summary = f"Out of GPU memory: other processes hold {held} of the card."
+    summary = f"Out of GPU memory: other processes hold {held} of the GPU."
     return account.finding("measured", summary, look, f"Of the others, {named}.", pid=account.strangers[0][0])
 
 

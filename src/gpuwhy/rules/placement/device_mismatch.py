@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import Any, Mapping
 
 from gpuwhy.facts import Facts
-from gpuwhy.facts.job import Stray
+from gpuwhy.facts.job import LeftOnCpu
 from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules.rule import Rule
 
@@ -36,8 +36,8 @@ _NUMPY = (
     "Copy it first: tensor.detach().cpu().numpy(). For a single number, tensor.item().",
 )
 _TWO_GPUS = (
-    "Move one tensor to the other's card: b = b.to(a.device). Do not name a card inside the model, and do not "
-    "combine device_map with .to() or DataParallel. If the model fits on one card, show the job only that one with "
+    "Move one tensor to the other's GPU: b = b.to(a.device). Do not name a GPU inside the model, and do not "
+    "combine device_map with .to() or DataParallel. If the model fits on one GPU, show the job only that one with "
     "CUDA_VISIBLE_DEVICES."
 )
 _GENERAL = (
@@ -57,29 +57,29 @@ def _wording(details: Mapping[str, Any]) -> tuple[str, str]:
     return summary, _TWO_GPUS if devices and all("cuda" in device for device in devices) else _GENERAL
 
 
-def _about(stray: Stray) -> tuple[str, Fix]:
-    name, place = stray.name, stray.location
+def _about(left_on_cpu: LeftOnCpu) -> tuple[str, Fix]:
+    name, place = left_on_cpu.name, left_on_cpu.location
     field, code = name.rpartition(".")[2], (place and place.code) or ""
     value = code.partition("=")[2].strip() if _is_whole(code) and "=" in code else "..."
-    if stray.why in ("module-list", "module-dict"):
-        holder = "ModuleList" if stray.why == "module-list" else "ModuleDict"
+    if left_on_cpu.why in ("module-list", "module-dict"):
+        holder = "ModuleList" if left_on_cpu.why == "module-list" else "ModuleDict"
         plain = holder[6:].lower()
         return (
             f"The layers in {name} are on the CPU: .to() does not look inside a plain Python {plain}.",
             Fix("The optimizer misses them too.", edits=(Edit(place, f"{name} = torch.nn.{holder}({value})"),)),
         )
-    if stray.why == "attribute":
+    if left_on_cpu.why == "attribute":
         edit = Edit(place, f'self.register_buffer("{field}", {value}, persistent=False)')
         return (
             f"{name} is on the CPU: it is a plain attribute, and .to() moves only parameters and buffers.",
             Fix("Register it as a buffer, or as an nn.Parameter if it is to be learned.", edits=(edit,)),
         )
-    if stray.why == "discarded":
+    if left_on_cpu.why == "discarded":
         return (
             f"{name} is on the CPU: the result of its .to() was thrown away.",
             Fix("A tensor's .to() returns a new tensor. Keep it.", edits=(Edit(place, f"{name} = {code}"),)),
         )
-    if stray.why == "layer":
+    if left_on_cpu.why == "layer":
         return f"The weights of {name} are on the CPU, but its input is on the GPU.", Fix(_BY_SIDE["weights"][1])
     return (
         f"{name} is on the CPU: nothing moved it to the GPU.",
@@ -95,11 +95,13 @@ def check(facts: Facts) -> Finding | None:
     symptom = facts.symptom("mixed-devices")
     if not symptom:
         return None
-    stray = facts.job and facts.job.crash and facts.job.crash.stray
-    if stray:
-        summary, fix = _about(stray)
-        origin = (f"It comes from {stray.location}: `{stray.location.code}`",) if stray.location else ()
-        data = {"tensor": stray.name, "reason": stray.why}
+    left_on_cpu = facts.job and facts.job.crash and facts.job.crash.left_on_cpu
+    if left_on_cpu:
+        summary, fix = _about(left_on_cpu)
+        origin = (
+            (f"It comes from {left_on_cpu.location}: `{left_on_cpu.location.code}`",) if left_on_cpu.location else ()
+        )
+        data = {"tensor": left_on_cpu.name, "reason": left_on_cpu.why}
         return Finding(RULE.id, "error", "measured", summary, (symptom.quote, *origin), symptom.location, fix, data)
     summary, advice = _wording(symptom.details)
     return Finding(RULE.id, "error", "measured", summary, (symptom.quote,), symptom.location, Fix(advice))

@@ -14,8 +14,8 @@ DOC = """\
 The job asked for a GPU number that it does not have.
 
 A process numbers the GPUs that it can see from 0, whatever nvidia-smi calls them. With `CUDA_VISIBLE_DEVICES=3`, or
-one card granted by Slurm, that card is `cuda:0` and there is no `cuda:3`. A launcher that starts more processes than
-there are GPUs fails in the same way, and so does a checkpoint saved from a card that this machine lacks."""
+one GPU granted by Slurm, that GPU is `cuda:0` and there is no `cuda:3`. A launcher that starts more processes than
+there are GPUs fails in the same way, and so does a checkpoint saved from a GPU that this machine lacks."""
 
 
 def _listed(facts: Facts) -> list[str]:
@@ -33,7 +33,7 @@ def _count(facts: Facts, symptom: Symptom) -> int | None:
 def _fix(symptom: Symptom, count: int | None) -> Fix:
     if symptom.details.get("checkpoint"):
         return Fix(
-            "The checkpoint remembers the card that it was saved from. Load it onto the CPU, then move the model.",
+            "The checkpoint remembers the GPU that it was saved from. Load it onto the CPU, then move the model.",
             edits=(Edit(None, 'torch.load(path, map_location="cpu")'),),
         )
     valid = "cuda:0" if count == 1 else f"cuda:0 to cuda:{count - 1}" if count else "a number below device_count()"
@@ -49,14 +49,14 @@ def check(facts: Facts) -> Finding | None:
     if not symptom or (symptom.details.get("duplicate") and facts.group):
         return None
     if symptom.details.get("duplicate"):
-        return ranks_share_gpu.refusal(RULE.id, symptom, ranks_share_gpu.ANY_CURE)
+        return ranks_share_gpu.refusal(RULE.id, symptom, ranks_share_gpu.ANY_REMEDY)
     index, count, listed = symptom.details.get("index"), _count(facts, symptom), _listed(facts)
     asked = "a GPU number that it does not have" if index is None else f"cuda:{index}"
     seen = f"it sees only {counted(count, 'GPU')}" if count else None if index is None else "it sees no such GPU"
     evidence = [symptom.quote]
     if listed and listed != [str(number) for number in range(len(listed))]:
         names = ", ".join(f"GPU {entry} is cuda:{number}" for number, entry in enumerate(listed))
-        evidence.append(f"{VISIBLE_DEVICES}={','.join(listed)} numbers the cards again from 0: {names}.")
+        evidence.append(f"{VISIBLE_DEVICES}={','.join(listed)} numbers the GPUs again from 0: {names}.")
     return Finding(
         RULE.id,
         "error",

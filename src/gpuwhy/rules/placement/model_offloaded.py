@@ -8,7 +8,7 @@ DOC = """\
 With `device_map="auto"`, the weights that do not fit in the GPU's free memory are left in RAM or on disk and fetched
 on every forward pass. That is many times slower, and such a model cannot be moved; a quantised one refuses to load.
 
-Load it in 16 or 4 bits, free the card, or take a smaller model. `model.hf_device_map` shows where each part is."""
+Load it in 16 or 4 bits, free the GPU, or take a smaller model. `model.hf_device_map` shows where each part is."""
 
 
 def _has_no_gpu(facts: Facts) -> bool:
@@ -34,10 +34,10 @@ def check(facts: Facts) -> Finding | None:
         (symptom.quote,),
         symptom.location,
         Fix(
-            "Close what else holds the card, including an earlier copy of the model in the same notebook. Load the "
+            "Close what else holds the GPU, including an earlier copy of the model in the same notebook. Load the "
             "weights in 16 bits (torch_dtype=torch.float16) or, if they already are, in 4 "
             "(quantization_config=BitsAndBytesConfig(load_in_4bit=True)). Failing that, it takes a smaller model or "
-            "a larger card."
+            "a larger GPU."
         ),
     )
 

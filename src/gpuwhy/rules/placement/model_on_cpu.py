@@ -3,6 +3,7 @@ from __future__ import annotations
 import re
 
 from gpuwhy import frameworks
+from gpuwhy.advice.install.reach import first_gpu, other_backend
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Model
 from gpuwhy.frameworks.framework import WhyCpu
@@ -11,7 +12,6 @@ from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.placement import model_on_cpu_logged
 from gpuwhy.rules.rule import Rule
-from gpuwhy.rules.setup.reach import first_card, other_backend
 from gpuwhy.units import duration
 
 DOC = """\
@@ -48,17 +48,17 @@ def check(facts: Facts) -> Finding | None:
         return Finding(RULE.id, "warning", "measured", "The model runs on the CPU.", (), model.called_at, fix)
     why = _by_framework(job, model) if device == "cuda" else None
     if not why and model.device_chosen_at:
-        if job.crash and not job.trains and not job.pace and _names_gpu(model.device_chosen_at):
+        if job.crash and not job.trains and not job.timing and _names_gpu(model.device_chosen_at):
             return None  # it may have crashed before it came to that line
         why = _chosen(model.device_chosen_at, device)
     reason = "Nothing moved it to the GPU." if job.never_moves else "It is not on the GPU when it is called."
     why = why or WhyCpu(reason, model.made_at or model.called_at, _move(model, device))
-    card = first_card(facts)
+    gpu = first_gpu(facts)
     return Finding(
         RULE.id,
         "warning",
         "measured",
-        f"The model runs on the CPU, though PyTorch can use {f'the {card.name}' if card and card.name else 'the GPU'}.",
+        f"The model runs on the CPU, though PyTorch can use {f'the {gpu.name}' if gpu and gpu.name else 'the GPU'}.",
         (f"{_in_words(model)} {why.reason}", *[_MAY_BE_SLOWER] * all(map(_is_small, job.models))),
         why.location,
         why.fix,
@@ -71,7 +71,7 @@ def _is_small(model: Model) -> bool:
 
 def _is_better_on_cpu(job: Job, model: Model) -> bool:
     """A library's own Python, or a busy host, makes a call slow on any device. So its arithmetic is counted too."""
-    samples = job.pace and job.pace.samples
+    samples = job.timing and job.timing.samples
     light = bool(model.flat and samples and samples * model.parameters < LITTLE_WORK)
     return _is_small(model) and model.cpu_call is not None and (light or model.cpu_call < QUICK_CALL)
 
@@ -139,15 +139,15 @@ def _second_model(facts: Facts, job: Job) -> Finding | None:
     model = max(
         (model for model in job.models if model.devices == ("cpu",)), key=lambda model: model.seconds, default=None
     )
-    loss = speed.loss_of(job, job.costs_of("computing"))
-    if not model or not loss or not loss.matters or _is_better_on_cpu(job, model):
+    slowdown = speed.slowdown_of(job, job.costs_of("computing"))
+    if not model or not slowdown or not slowdown.matters or _is_better_on_cpu(job, model):
         return None
     return speed.finding(
         RULE.id,
         facts,
-        loss,
-        f"A second model, {model.name}, runs on the CPU while the GPU waits. Up to {speed.times(loss.gain)} faster.",
-        (f"It takes {loss.in_figures}.",),
+        slowdown,
+        f"A second model, {model.name}, runs on the CPU as the GPU waits. Up to {speed.times(slowdown.gain)} faster.",
+        (f"It takes {slowdown.in_figures}.",),
         model.made_at or model.called_at,
         Fix(f'Move it and its inputs to the GPU too: {model.variable or "model"}.to("{job.device}").'),
     )

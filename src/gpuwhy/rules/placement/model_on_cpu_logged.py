@@ -33,8 +33,8 @@ def check(facts: Facts) -> Finding | None:
     if usable:
         summary = "The model runs on the CPU, though PyTorch can use a GPU here."
         return Finding("model-on-cpu", "warning", "measured", summary, (symptom.quote,), fix=fix)
-    summary = "The model runs on the CPU, though the machine has an NVIDIA card."
-    first = "First see whether PyTorch can use the card at all, with `gpuwhy check`. If it can: "
+    summary = "The model runs on the CPU, though the machine has an NVIDIA GPU."
+    first = "First see whether PyTorch can use the GPU at all, with `gpuwhy check`. If it can: "
     return Finding(
         "model-on-cpu",
         "warning",

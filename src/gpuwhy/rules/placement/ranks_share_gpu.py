@@ -10,20 +10,20 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import counted
 
 DOC = """\
-Several ranks of one job compute on the same card. They take turns and share its memory, and NCCL refuses it outright.
-Usually the script says `cuda` or `cuda:0`, which is the same card in every process, or more processes were started than
-the node has cards.
+Several ranks of one job compute on the same GPU. They take turns and share its memory, and NCCL refuses it outright.
+Usually the script says `cuda` or `cuda:0`, which is the same GPU in every process, or more processes were started than
+the node has GPUs.
 
-Each rank must choose its card by its number on the node, before it makes anything on a GPU. Separate tasks that share
-the only card they were given are not reported."""
+Each rank must choose its GPU by its number on the node, before it makes anything on a GPU. Separate tasks that share
+the only GPU they were given are not reported."""
 
 _CHOOSE = (
-    'Let each rank choose its card{by} before it makes anything on a GPU. Then say "cuda" or .cuda(), never a fixed '
+    'Let each rank choose its GPU{by} before it makes anything on a GPU. Then say "cuda" or .cuda(), never a fixed '
     '"cuda:0".'
 )
 _SET_DEVICE = 'torch.cuda.set_device(int(os.environ["{}"]))'
-ANY_CURE = Fix(
-    f"Start no more processes on a node than it has cards. {_CHOOSE.format(by='')}",
+ANY_REMEDY = Fix(
+    f"Start no more processes on a node than it has GPUs. {_CHOOSE.format(by='')}",
     edits=(Edit(None, _SET_DEVICE.format("LOCAL_RANK")),),
 )
 
@@ -38,29 +38,29 @@ def check(facts: Facts) -> Finding | None:
     if not group or not facts.job:
         return None
     if symptom and symptom.details.get("duplicate"):
-        return refusal(RULE.id, symptom, _cure(facts, group, group.rank(facts.job.rank).host))
+        return refusal(RULE.id, symptom, _remedy(facts, group, group.rank(facts.job.rank).host))
     pile = next(iter(group.piles), None)
     if not pile:
         return None
-    if not group.joined and (_visible(facts) or 0) <= len(facts.job.cards):
+    if not group.joined and (_visible(facts) or 0) <= len(facts.job.gpus):
         return None
     numbers, model = [rank.number for rank in pile], next(iter(facts.job.models), None)
     return Finding(
         RULE.id,
         "warning",
         "measured",
-        f"{rank_words.named(numbers).capitalize()} on node {pile[0].host} compute on the same card{_card(pile[0])}.",
+        f"{rank_words.named(numbers).capitalize()} on node {pile[0].host} compute on the same GPU{_gpu(pile[0])}.",
         tuple(_evidence(facts, group, pile[0].host)),
         model.device_chosen_at if model else None,
-        _cure(facts, group, pile[0].host),
+        _remedy(facts, group, pile[0].host),
         {"ranks": numbers, "host": pile[0].host},
     )
 
 
-def _card(rank: Rank) -> str:
-    card = rank.card
-    index = f", GPU {card.index} in nvidia-smi" if card and card.index is not None else ""
-    return f" ({card.name}{index})" if card else ""
+def _gpu(rank: Rank) -> str:
+    gpu = rank.gpu
+    index = f", GPU {gpu.index} in nvidia-smi" if gpu and gpu.index is not None else ""
+    return f" ({gpu.name}{index})" if gpu else ""
 
 
 def _visible(facts: Facts) -> int | None:
@@ -74,13 +74,13 @@ def _on(group: Group, host: str) -> int:
 def _evidence(facts: Facts, group: Group, host: str) -> list[str]:
     visible, others = _visible(facts), len(group.piles) - 1
     lines = [f"The node runs {_on(group, host)} ranks, and each sees {counted(visible, 'card')}."] if visible else []
-    return lines + ([f"The same holds for {counted(others, 'other card')}."] if others else [])
+    return lines + ([f"The same holds for {counted(others, 'other GPU')}."] if others else [])
 
 
-def _cure(facts: Facts, group: Group, host: str) -> Fix:
+def _remedy(facts: Facts, group: Group, host: str) -> Fix:
     visible, ranks = _visible(facts), max(2, _on(group, host))
     if visible is None:
-        return ANY_CURE
+        return ANY_REMEDY
     if visible >= ranks and group.local_rank:
         return Fix(_CHOOSE.format(by=""), edits=(Edit(None, _SET_DEVICE.format(group.local_rank)),))
     if visible >= ranks:
@@ -88,11 +88,11 @@ def _cure(facts: Facts, group: Group, host: str) -> Fix:
     fewer = f"Start only {visible} {'process' if visible == 1 else 'processes'} on each node"
     setting = facts.launch.variables.get(VISIBLE_DEVICES)
     if facts.machine.slurm or (setting and setting.origin == "scheduler"):
-        return Fix(f"{fewer}, or ask Slurm for a card for each: --gpus-per-node={ranks}.")
+        return Fix(f"{fewer}, or ask Slurm for a GPU for each: --gpus-per-node={ranks}.")
     if setting and len(facts.machine.nvidia) >= ranks:
         where = f" at {setting.location}" if setting.location else ""
-        return Fix(f"{VISIBLE_DEVICES}={setting.value}{where} hides the other cards. List {ranks} there. Or: {fewer}.")
-    return Fix(f"{fewer}: one for each card. To keep the total batch, raise each rank's, or accumulate gradients.")
+        return Fix(f"{VISIBLE_DEVICES}={setting.value}{where} hides the other GPUs. List {ranks} there. Or: {fewer}.")
+    return Fix(f"{fewer}: one for each GPU. To keep the total batch, raise each rank's, or accumulate gradients.")
 
 
-RULE = Rule("ranks-share-gpu", "Several ranks compute on one card", DOC, check, explains=("gpu-shared", "gpu-bound"))
+RULE = Rule("ranks-share-gpu", "Several ranks compute on one GPU", DOC, check, explains=("gpu-shared", "gpu-bound"))

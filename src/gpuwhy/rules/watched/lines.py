@@ -16,7 +16,7 @@ from gpuwhy.rules.host import host_bound
 from gpuwhy.rules.input.workers import CHEAPER
 
 MIN_IDLE = 0.15  # of the window
-SURE = 0.1  # by which a line's share must pass the GPU's busy share, for the two not to be the same time
+SURE = 0.1  # by which a line's share must pass the GPU's utilization, for the two not to be the same time
 
 _CAUSES: dict[Kind, tuple[str, str]] = {
     "loading": ("input-bound", "The GPU waits for data"),

@@ -16,7 +16,7 @@ _MOVE = 'If it trains, send the model and each batch to the GPU: model.to("cuda"
 
 def check(facts: Facts) -> Finding | None:
     job = facts.watched
-    if not job or job.card or job.doubtful or not job.program or not job.program.torch or not job.effort:
+    if not job or job.gpu or job.doubtful or not job.program or not job.program.torch or not job.effort:
         return None
     if job.seconds < MIN_SECONDS or not job.effort.working:
         return None

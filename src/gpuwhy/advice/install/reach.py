@@ -1,0 +1,116 @@
+"""Whether a GPU is there, and whether PyTorch got to it."""
+
+from __future__ import annotations
+
+from gpuwhy.advice.install.build import build_of, torch_of
+from gpuwhy.facts import Facts
+from gpuwhy.facts.launch import VISIBLE_DEVICES
+from gpuwhy.facts.machine import Gpu
+from gpuwhy.knowledge import dotted
+from gpuwhy.knowledge.gpus import capability_of
+from gpuwhy.knowledge.visibility import Mask, read_mask
+
+# What follows when the GPU cannot be reached.
+EFFECTS = ("model-on-cpu", "invalid-device-index", "model-offloaded")
+
+
+def gpu_worked(facts: Facts) -> bool:
+    return any(kernel.error is None for kernel in torch_of(facts).kernels)
+
+
+def cuda_started(facts: Facts) -> bool:
+    """CUDA found a GPU. That does not prove that a kernel runs on it."""
+    torch = torch_of(facts)
+    on_cuda = any(kernel.device.startswith("cuda") and kernel.error is None for kernel in torch.kernels)
+    return on_cuda or (torch.cuda_available is True and not facts.symptom("no-devices"))
+
+
+def cuda_failed(facts: Facts) -> bool:
+    """Something looked for a CUDA GPU and found none."""
+    failed = facts.symptom("no-devices", "no-driver", "not-compiled-with-cuda")
+    return not cuda_started(facts) and (failed is not None or torch_of(facts).cuda_available is False)
+
+
+def other_backend(facts: Facts) -> str | None:
+    """The device name of a working Apple, Intel or AMD GPU."""
+    torch = torch_of(facts)
+    if torch.kernels and not gpu_worked(facts):
+        return None
+    used = {kernel.device.partition(":")[0] for kernel in torch.kernels}
+    if torch.mps_available or "mps" in used:
+        return "mps"
+    if torch.xpu_available or "xpu" in used:
+        return "xpu"
+    return "cuda" if build_of(facts).kind == "rocm" and cuda_started(facts) else None
+
+
+def no_nvidia(facts: Facts) -> bool:
+    """It is known that no NVIDIA GPU is within reach."""
+    machine = facts.machine
+    if machine.nvidia or (cuda_started(facts) and build_of(facts).kind != "rocm"):
+        return False
+    if facts.source == "text" and machine.driver.version:  # a GPU of another make was mentioned beside NVIDIA's
+        return False
+    if facts.source == "text" and shows_nvidia(facts):
+        return False
+    if facts.source != "text" and machine.driver.state not in (None, "fine", "missing"):  # it may hide its GPU
+        return False
+    return machine.gpus is not None or machine.system == "macos" or machine.gpu_count == 0
+
+
+def shows_nvidia(facts: Facts) -> bool:
+    """Something was said that only a machine with NVIDIA's driver says."""
+    return facts.symptom("driver-too-old", "driver-mismatch", "unsupported-architecture") is not None
+
+
+def shows_cuda_build(facts: Facts) -> bool:
+    """PyTorch said something that a CPU-only build never says."""
+    said = any(symptom.kind == "no-devices" and symptom.details.get("built") for symptom in facts.symptoms)
+    return said or torch_of(facts).cuda_available is True
+
+
+def driver_absent(facts: Facts) -> bool:
+    if facts.machine.driver.cuda_error == 0 or (cuda_started(facts) and facts.source != "text"):
+        return False
+    if facts.machine.driver.state in ("missing", "not-loaded"):
+        return True
+    # A shell that cannot find nvidia-smi says little about the driver.
+    said_by = {symptom.details.get("by") for symptom in facts.symptoms if symptom.kind == "no-driver"}
+    return bool(said_by - {"shell"}) or (bool(said_by) and not cuda_started(facts) and not facts.machine.driver.version)
+
+
+def mask_of(facts: Facts) -> Mask | None:
+    setting = facts.launch.variables.get(VISIBLE_DEVICES)
+    return read_mask(setting.value, facts.machine) if setting else None
+
+
+def gpus_in_play(facts: Facts) -> tuple[Gpu, ...]:
+    """The NVIDIA GPUs that PyTorch is to use, as far as they can be told from the rest."""
+    kernels = [kernel for kernel in torch_of(facts).kernels if kernel.device.startswith("cuda") and kernel.capability]
+    if kernels and build_of(facts).kind != "rocm":
+        return tuple(Gpu(kernel.name, capability=kernel.capability) for kernel in kernels)
+    gpus = facts.machine.nvidia
+    warned = [
+        Gpu(symptom.details.get("name"), capability=symptom.details.get("capability"))
+        for symptom in facts.symptoms
+        if symptom.kind == "unsupported-architecture"
+    ]
+    known = {capability_of(gpu) for gpu in gpus}
+    visible = tuple(gpu for gpu in gpus if gpu.cuda_index is not None)
+    return (visible or gpus) + tuple(gpu for gpu in warned if capability_of(gpu) not in known or not gpus)
+
+
+def gpu_name(gpu: Gpu | None) -> str:
+    capability = gpu and capability_of(gpu)
+    if gpu and gpu.name:
+        return f"the {gpu.name}"
+    return f"the GPU of compute capability {dotted(capability)}" if capability else "the GPU"
+
+
+def first_gpu(facts: Facts) -> Gpu | None:
+    return next(iter(gpus_in_play(facts)), None)
+
+
+def quoted(facts: Facts, *kinds: str) -> tuple[str, ...]:
+    """The messages of these kinds, as evidence."""
+    return tuple(dict.fromkeys(symptom.quote for symptom in facts.symptoms if symptom.kind in kinds))[:2]

@@ -1,0 +1,1 @@
+"""Remedies for a job that runs out of GPU memory, or spills into RAM."""

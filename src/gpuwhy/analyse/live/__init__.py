@@ -1,0 +1,1 @@
+"""Facts about running jobs, from the readings of `watch`."""

@@ -1,0 +1,1 @@
+"""Facts about a job with several ranks."""

@@ -1,1 +1,0 @@
-"""From a source of facts to a report: one module for each kind of source."""

@@ -1,0 +1,111 @@
+"""Graphics GPUs that a text names, in a tool's list or in passing."""
+
+from __future__ import annotations
+
+import re
+
+from gpuwhy.facts.machine import Gpu, Vendor
+from gpuwhy.parse.paste import Paste
+
+MAX_GPUS = 16
+
+_CONSUMER = r"(?:10[5-8]0|16[356]0|20[5-8]0|[345]0[5-9]0)"
+_SUFFIX = r"(?:[\s-]?(?:ti|super)\b|[dms]\b|\sd\b|mx?\b){0,2}"
+_NVIDIA = (
+    r"(?<![\w/\\.-])(?:\d{1,2} [x*] )?(?P<name>(?:nvidia[\s-])?(?:"
+    r"(?:quadro )?rtx[\s-]?(?:pro |a)?[1-8]\d{2}0(?: sff)?(?: ada)?"
+    r"|(?:geforce[\s-]?)?(?:rtx|gtx|gt|mx)[\s-]?[1-9]\d{2,3}|geforce \d{3,4}"
+    r"|(?:geforce )?(?:gtx )?titan[\s-]?(?:xp|x \(pascal\)|x|v|rtx|black|z)\b|geforce gtx titan"
+    r"|quadro (?:[kmpt]|g[pv])\d{3,4}|tesla[\s-]?[kmptva]\d{1,3}[cms]?"
+    r"|jetson (?:agx )?(?:orin|xavier|nano|tx2|thor)"
+    r"|g?[bh][1-3]00|[ah]800|[avp]100s?|gb10|l40s?|a10g|k80|a[2456]000|a[45]500"
+    rf"|{_CONSUMER}(?=[\s-]?(?:ti|super)\b)"
+    rf"){_SUFFIX})(?![a-z0-9]|\.\w)"
+)
+# Names that are also ordinary words or numbers count only beside a word that makes them a GPU.
+_BESIDE = r"(?:nvidia|\b(?:a|an|my|on|the|with|dual|one|two|four|single)|\b\d{1,2} [x*]|(?:gpus?|card)(?: ?:| is)?)"
+_SHORT = (
+    rf"{_BESIDE}\s?(?<![a-wyz0-9])(?P<name>{_CONSUMER}|t4|l4|l20|h20|a10|a16|a30|a40|p40?|m[46]0)s?(?![\w/-]|[.,]\d)"
+)
+_NOT_A_GPU = r" (?:x\s?\d|steps|iter|epochs|images|samples|tokens|pixel|px|rows|lines|port|[mgk]i?b\b|ms\b|batch)"
+_MADE_BY = r"\b(?:gpu|graphics(?: card)?|card) (?:is|are) (?:an? |from |by |integrated )?"
+_OTHERS: dict[Vendor, str] = {
+    "apple": r"(?<!/\s)apple (?:m[1-5](?: (?:pro|max|ultra))?\b|silicon)|\bm[1-5](?: (?:pro|max|ultra))? (?:mac|chip)"
+    r"|mac(?:book)?(?: (?:pro|air|mini|studio))?,? \(?(?:with )?(?:an )?m[1-5]\b"
+    r"|\bm[1-5]\s(?:air|pro|max|ultra)\b|\bapple (?:laptop|computer|gpu|chip)",
+    "amd": r"(?<!with\s)(?<!w/\s)(?:amd )?radeon(?:\(tm\))?(?: (?:rx|pro|vega))?(?: [rw]?\d{1,4}m?(?: xtx?)?)?"
+    r"|\brx[\s-]?\d{3,4}(?: xtx?)?\b|instinct mi\d{2,3}x?|\bamd (?:gpu|card|graphics|video card)|\b[5-9]\d[05]0 xtx?\b"
+    rf"|(?<=\[)amd/ati|\bvega\s\d{{1,2}}\b|{_MADE_BY}amd\b",
+    "intel": r"(?:intel(?:\(r\))? )?(?:iris(?:\(r\))? (?:xe|plus|pro|graphics)|u?hd graphics(?: \d{3,4})?)"
+    r"|intel(?:\(r\))? (?:arc\b(?:\(tm\))?(?: [ab]\d{3})?|iris|uhd|(?:integrated )?(?:gpu|graphics))|\barc [ab]\d{3}\b"
+    rf"|(?<=compatible\scontroller:\s)intel|\bintel (?:i[3579]|xe) graphics|{_MADE_BY}intel\b",
+}
+_COMPUTER = r"(?:laptop|machine|computer|pc|desktop|server|host|vm|instance|runtime|runner)"
+_OWNER = rf"(?:\bi|\bwe|{_COMPUTER}|system|\bit|user|reporter)"
+_KIND = r"(?:nvidia |dedicated |discrete |cuda )?"
+_NONE = (
+    rf"{_OWNER} (?:(?:do not|don't|dont|does not|doesn't) have|ha(?:s|ve) no) (?:an? |any )?"
+    rf"{_KIND}(?:gpu|graphics card|video card|card|(?<=nvidia\s)hardware)"
+    rf"|{_COMPUTER} (?:without|with no|that has no|lacks) (?:an? |any )?{_KIND}(?:gpu|graphics)"
+    rf"|{_OWNER} (?:only (?:has|have|supports?)|ha(?:s|ve) only) (?:an? )?cpus?\b(?! (?:available|version|usage))"
+    r"|there is no (?:nvidia |dedicated |discrete )(?:gpu|card)|only (?:has |have )?(?:an )?integrated (?:gpu|graphics)"
+    rf"|there is no gpu (?:in|on) (?:the|this|my) {_COMPUTER}|integrated (?:gpu|graphics) only|raspberry pi"
+    rf"|(?<!are\srunning\son\sa\s)\b(?:cpu[\s-]only|non?[\s-]gpu|gpu-?less) (?:cloud |virtual )?{_COMPUTER}"
+    rf"|{_COMPUTER}(?: type)? (?:is|was) (?:set to cpu|cpu[\s-]only)"
+)
+_UNNAMED = r"\b(?:(?:i|we) (?:have|use|got)|has|and|is) an? nvidia|\bmy nvidia (?:gpu|card)|controller: nvidia"
+_NUMBERS = {"one": 1, "a single": 1, "single": 1, "two": 2, "three": 3, "four": 4, "eight": 8}
+_COUNT = (
+    r"(?:\bha(?:s|ve)|\bwith|there (?:is|are)|\bgot)\s(?:only |just )?"
+    r"(a single|one|two|three|four|eight|[1-8])(?:\sx)?\s"
+    r"(?:nvidia )?(?:(?:gpu|graphics card|card)s?\b(?! (?:it|is|per|each|works))|(?:rtx|gtx)\b)"
+    r"|\b(single|one)[\s-]gpu (?:machine|laptop|computer|pc|server|system|workstation)|\bonly (one|1) gpu\b"
+    r"|\b(?:its|the|my) (only|single) (?:nvidia )?(?:gpu|card)\b"
+)
+
+
+def mentioned(paste: Paste) -> tuple[Gpu, ...] | None:
+    """GPUs of every make, once each. Empty where the text says that there is none."""
+    names: dict[str, Gpu] = {}
+    for pattern in (_NVIDIA, _SHORT):
+        for match in paste.all(pattern, 100):
+            name = _proper(paste.written(match, "name"))
+            key = re.findall(r"\d+|$", name)[0] or name
+            if key not in names and not (pattern is _SHORT and _is_other_word(paste, match)):
+                names[key] = Gpu(name)
+                paste.quote("gpus", *match.span())
+    gpus = list(names.values())[:MAX_GPUS]
+    if not gpus and paste.first("gpus", _UNNAMED):
+        gpus.append(Gpu())
+    for vendor, pattern in _OTHERS.items():
+        other = paste.first("gpus", pattern) if not gpus or gpus[0].vendor != "nvidia" else None
+        if other:
+            gpus.append(Gpu(paste.written(other).strip(), vendor))
+    return tuple(gpus) if gpus or paste.first("gpus", _NONE) else None
+
+
+def _is_other_word(paste: Paste, match: re.Match[str]) -> bool:
+    written = paste.written(match, "name")
+    return bool(paste.at(_NOT_A_GPU, match.end())) or (written.islower() and "nvidia" not in match[0])
+
+
+def _proper(name: str) -> str:
+    """The name as NVIDIA writes it, so that it can be looked up."""
+    name = " ".join(name.replace("-", " ").split())
+    if re.match(rf"(?i)(?:nvidia |geforce )*{_CONSUMER}", name):
+        name = re.sub(r"(?i)^(?:nvidia |geforce )*", "", name)
+        name = f"{'GTX' if name[0] == '1' else 'RTX'} {name}"
+    name = re.sub(r"(?i)^(nvidia )?(a[245][05]00|a6000)$", r"RTX \2", name)
+    name = re.sub(r"(?i)\b(rtx|gtx|tesla|titan)(?=\w)|(\d)(?=ti\b|super\b)", r"\1\2 ", name)
+    return re.sub(r"(?i)\b(?:rtx|gtx|gt|[a-z]{1,2}\d+[a-z]?)\b", lambda word: word[0].upper(), name)
+
+
+def count(paste: Paste) -> int | None:
+    """How many GPUs the writer says that the machine has."""
+    match = paste.first("gpus", _COUNT) if paste.has("gpu", "card", "tx") else None
+    if match and paste.before(
+        r"\b(?:sees?|uses?|using|shows?|detects?|finds?|on|train(?:ing)?|run(?:ning)?) ", match.start()
+    ):
+        return None  # that is how many the job uses
+    word = match[match.lastindex or 0] if match else None
+    return None if word is None else _NUMBERS.get(word) or (int(word) if word.isdigit() else 1)

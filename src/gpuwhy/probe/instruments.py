@@ -1,0 +1,215 @@
+"""The probe's measuring parts, from the moment when torch is there, and what they do between two steps."""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing.util
+import os
+import sys
+import threading
+import time
+from typing import Any, Callable
+
+from . import names, private
+from .errors import Errors
+from .gpu import Gpu
+from .journal import Journal, clock
+from .memory.usage import Memory
+from .notes import Notes
+from .patches import Patches
+from .ranks.rank import Rank
+from .stacks import Stacks
+from .startup import Startup
+from .timing.graphs import Graphs
+from .timing.intervals import Intervals
+from .timing.loaders import Loaders
+from .timing.low_overhead import LowOverhead
+from .timing.models import Models
+from .timing.phases import BACKWARD
+from .timing.plan import planned_steps
+from .timing.sampler import Sampler
+from .timing.stepless import Stepless
+from .timing.steps import Steps
+from .timing.traced_steps import TracedSteps
+from .timing.workers import Worker
+from .versions import versions
+
+PLAN_AT_STEP = 2
+
+
+class Instruments:
+    def __init__(
+        self,
+        torch: Any,
+        journal: Journal,
+        patches: Patches,
+        stacks: Stacks,
+        errors: Errors,
+        notes: Notes,
+        end: Callable[[], None],
+    ) -> None:
+        self._torch, self._journal, self._patches = torch, journal, patches
+        self._errors, self._notes, self._end = errors, notes, end
+        self._gpu = gpu = Gpu(torch, journal)
+        self._intervals = intervals = Intervals(journal, gpu)
+        self._models = models = Models(torch, journal, stacks, gpu)
+        self.steps = steps = Steps(torch, journal, stacks, models, intervals, gpu)
+        self.sampler = Sampler(torch, journal, stacks, steps, intervals, gpu)
+        self.stepless = Stepless(torch, journal, stacks, steps, gpu, self.sampler)
+        self._traced = TracedSteps(torch, journal, patches, stacks, steps, intervals, gpu, self.sampler)
+        self._loaders = Loaders(journal, stacks, steps, intervals)
+        self._low_overhead = LowOverhead(torch, journal, patches, steps, intervals, self._loaders)
+        self._graphs = Graphs(torch, steps, gpu, self._low_overhead.end)
+        self.sampler.on_low_overhead = self._low_overhead.mind
+        self._memory = Memory(torch, journal, stacks, steps, gpu, models, notes)
+        self._startup = Startup(torch, journal, stacks, gpu, self._memory.attach)
+        self._rank = Rank(torch, journal, stacks, steps, intervals, gpu)
+        self._worker: Worker | None = None
+        self._limit = int(os.environ.get(names.STEPS_VARIABLE) or sys.maxsize)
+        self._planned = "SLURM_JOB_ID" not in os.environ  # the plan is needed only against a time limit
+        self._notes_due = 0
+        self._turning = threading.Lock()
+        self.stopped = False
+        self.finalizer: Any = None  # since a forked process runs no atexit hook
+
+    def start(self) -> None:
+        """Each part stands alone: one that this torch does not allow costs only its own measurement."""
+        guarded, patches = self._journal.guarded, self._patches
+        self.steps.on_step = self._on_step
+        self.steps.on_error = guarded("errors", lambda error: self._errors.passing(error, self.steps.count))
+        self._loaders.on_resume = guarded("sampler", self.sampler.resume)
+        self._loaders.on_epoch = self._low_overhead.epoch_begins
+        guarded("start-up", self._startup.watch)(patches)
+        guarded("steps", self.steps.watch)(patches)
+        guarded("low-overhead mode", self._low_overhead.watch)(patches)
+        guarded("streams", self._gpu.watch)(patches)
+        guarded("graphs", self._graphs.watch)(patches)
+        guarded("memory", self._memory.watch)(patches)
+        guarded("loaders", self._watch_loaders)()
+        guarded("workers", self._watch_workers)()
+        guarded("ranks", self._rank.watch)(patches)
+        guarded("stepless", self.stepless.start)()
+
+    def _watch_loaders(self) -> None:
+        for kind in ("_Base", "_SingleProcess", "_MultiProcessing"):
+            private.find(self._torch, f"utils.data.dataloader.{kind}DataLoaderIter")
+        self._loaders.watch(self._patches, self._torch.utils.data.dataloader)
+
+    def _watch_workers(self) -> None:
+        private.find(self._torch, "utils.data.dataloader._DatasetKind.create_fetcher")
+        self._patches.observe(self._torch.utils.data.dataloader._DatasetKind, "create_fetcher", after=self._fetcher)
+
+    def _on_step(self, now: float) -> None:
+        if not self._turning.locked():  # or another of a server's threads is at it
+            with self._turning:
+                self._turn(now)
+
+    def _turn(self, now: float) -> None:
+        steps, intervals, traced, memory = self.steps, self._intervals, self._traced, self._memory
+        # A rank that validates alone must not leave before the others.
+        if (steps.trained_count if self._rank.joined and steps.trained_count else steps.count) >= self._limit:
+            self._stop(now)
+        was_holding, self.sampler.blind_until = traced.holding, float("inf")
+        was_threaded = steps.threaded
+        steps.mind_threads(steps.trained_count > 0)
+        if steps.threaded:
+            traced.put_off()
+        elif steps.count >= traced.due:
+            traced.turn()
+        changes = was_holding or traced.holding or was_threaded != steps.threaded
+        if changes or now >= intervals.due or steps.count >= min(memory.due, self._notes_due):
+            interval = intervals.cut(clock() if was_holding else now)
+            interval.held, interval.memory = was_holding or was_threaded or steps.threaded, memory.turn()
+            self._take_notes()
+            self._journal.guarded("ranks", self._rank.turn)(traced.holding)
+            steps.began = intervals.current.start = clock()  # the probe's own work is no part of any step
+            intervals.close(interval)
+        until = min(traced.due, memory.due, self._limit, self._notes_due)
+        is_low_overhead = not steps.threaded and self._low_overhead.begin(until, self.sampler.mostly_launching)
+        steps.call_at = until if is_low_overhead else min(until, self._low_overhead.next_try())
+        self.sampler.blind_until = clock()
+        self.sampler.start()
+        self.stepless.start()
+
+    def _take_notes(self) -> None:
+        steps, guarded = self.steps, self._journal.guarded
+        if steps.count == 0:
+            self._journal.dormant = False
+            self.finalizer = multiprocessing.util.Finalize(None, self._end, exitpriority=-100)
+        if steps.count >= self._notes_due or (steps.was_trained and steps.trained_count <= 2):
+            guarded("settings", steps.note_autocast)()
+            self._notes_due, steps.peeking = 1 << steps.count.bit_length(), not steps.autocast
+            guarded("settings", self._startup.note_settings)(steps.autocast)
+            guarded("frameworks", self._notes.read)()
+        if steps.count == PLAN_AT_STEP:
+            guarded(
+                "versions", lambda: self._journal.add("versions", of=versions(self._torch, self._models.convolve))
+            )()
+        if not self._planned and steps.count >= PLAN_AT_STEP:
+            self._planned = True
+            steps.listeners["plan"] = guarded("plan", self._plan)
+
+    def _plan(self, phase: str) -> None:
+        """The loops around the backward pass are the training's; those around a model call may be within a step."""
+        if phase == BACKWARD or not self.steps.trained_count:
+            del self.steps.listeners["plan"]
+            feed = self._loaders.last if self.steps.was_fed else None
+            self._journal.add("plan", steps=planned_steps(sys._getframe(), feed.length if feed else None))
+
+    def _fetcher(self, args: object, fetcher: Any) -> None:
+        if self._torch.utils.data.get_worker_info() is None:
+            return
+        if not self.steps.off:
+            self.steps.off = True
+            worker = Worker(self._torch, self._journal.folder)
+            self._worker = worker if worker.start() else None
+        if self._worker:
+            self._worker.time(fetcher)
+
+    def forked(self) -> None:
+        self._gpu.forked()
+        self._low_overhead.end()
+        self._traced.close()
+        self.sampler.forget()
+        self.stepless.forget()
+        self._turning = threading.Lock()
+        self._intervals.reset()
+        self.steps.reset()
+        self._rank.reset()
+        self._notes_due = 0
+
+    def _stop(self, now: float) -> None:
+        """`--steps` is reached. The job leaves as by `sys.exit(0)`, so that its own clean-up runs."""
+        self.steps.began, self.stopped = now, True
+        self._end()
+        mark = os.path.join(self._journal.folder, f"{os.getpid()}{names.STOP_MARK}")
+        with contextlib.suppress(OSError):
+            open(mark, "w").close()
+        deadline = clock() + 2
+        while os.path.exists(mark) and clock() < deadline:  # a shell script must not go on to its next command
+            time.sleep(0.01)
+        if threading.current_thread() is threading.main_thread():
+            raise SystemExit(0)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        os._exit(0)  # the main thread would take the end of this one for the end of training
+
+    def finish(self) -> None:
+        self._low_overhead.end()
+        self.steps.off = True
+        was_holding = self._traced.holding or self.steps.threaded
+        self._traced.close()
+        self.stepless.finish()
+        self.sampler.stop()
+        self.sampler.commit()
+        if self._intervals.current.steps:
+            interval = self._intervals.cut(self.steps.began)
+            interval.held = was_holding
+            interval.leave_out(self.steps.count)
+            self._intervals.close(interval)
+        self._intervals.drain()
+        if not self._journal.dormant:
+            self._journal.guarded("memory", self._memory.finish)()
+            self._journal.guarded("start-up", self._startup.finish)(self.steps.count > 0)
+            self._journal.guarded("ranks", self._rank.finish)()

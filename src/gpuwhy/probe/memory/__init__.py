@@ -1,0 +1,1 @@
+"""Records what fills GPU memory, and what was left on the CPU."""

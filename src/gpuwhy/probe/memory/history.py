@@ -1,0 +1,146 @@
+"""The allocator's own account of a few steps: what scales with the batch, and what outlives its step.
+
+The job's peak statistics are never reset, since it may be reading them itself.
+"""
+
+from __future__ import annotations
+
+import collections
+import inspect
+import threading
+from typing import Any, Iterable, NamedTuple
+
+from .. import private
+from ..journal import Journal
+from ..stacks import is_installed
+from ..timing.models import local_bytes
+
+MOST_ENTRIES = 30_000  # three for each tensor
+MOST_POINTS = 24
+_RECORD = "cuda.memory._record_memory_history_impl"
+
+
+class Entry(NamedTuple):
+    allocates: bool
+    address: int
+    size: int
+    frames: list[dict[str, Any]]
+
+
+class History:
+    """After a fault in `start` or `stop` it stays off, and the rest of the memory's account goes on without it."""
+
+    def __init__(self, torch: Any, journal: Journal) -> None:
+        self._torch, self._journal = torch, journal
+        self.recording = self.taken = False
+        self._device = 0
+
+    def start(self, device: int, with_lines: bool) -> None:
+        """It needs torch 2.1, and keeps away from a history that the job is recording."""
+        torch = self._torch
+        if self.taken or self.recording or not _in_main_thread():
+            return
+        if private.question(torch, "_C._cuda_isHistoryEnabled")():
+            return
+        try:
+            clears = "clear_history" in inspect.signature(private.find(torch, _RECORD)).parameters
+            fresh = {"clear_history": True} if clears else {}
+            context = "alloc" if with_lines else None
+            private.call(torch, _RECORD, "all", context, "python", MOST_ENTRIES, device, **fresh)
+            self.recording, self._device = True, device
+        except Exception as error:
+            self._fail(error)
+
+    def stop(self) -> list[Entry] | None:
+        """None when it was not recording, or there was too much to keep."""
+        if not self.recording:
+            return None
+        try:
+            trace = private.call(self._torch, "cuda.memory._snapshot")["device_traces"][self._device]
+            kept = [one for one in trace if one["action"] in ("alloc", "free_completed")]
+            entries = [Entry(one["action"] == "alloc", one["addr"], one["size"], one.get("frames", [])) for one in kept]
+        except Exception as error:
+            self._fail(error)
+            return None
+        finally:
+            self.abandon()
+        return entries if len(trace) < MOST_ENTRIES else None
+
+    def _fail(self, error: Exception) -> None:
+        self._journal.fault("memory history", error)
+        self.taken = True
+
+    def abandon(self) -> None:
+        """From another thread torch would print a warning, so it is then left for the next call."""
+        if self.recording and _in_main_thread():
+            self.recording = False
+            private.call(self._torch, _RECORD, None)
+
+
+def _in_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
+
+
+def footprint(
+    entries: list[Entry], held: int, weights: Iterable[Any], passes: list[tuple[int, str]]
+) -> tuple[list[list[int]], int]:
+    """The step's fullest moments, each as fixed bytes and bytes that grow with the batch; and its largest such block.
+
+    `held` was allocated when the step began. `passes` says after how many allocations each phase began. A block counts
+    as fixed when it has the size of a weight, and is one of as many as the phase can make: half-precision copies in the
+    forward pass, gradients in the backward pass, and the optimizer's temporaries.
+    """
+    like_weight: collections.Counter[int] = collections.Counter()
+    like_half: collections.Counter[int] = collections.Counter()
+    for weight in weights:
+        like_weight[local_bytes(weight)] += weight.requires_grad
+        like_half[local_bytes(weight) * 2 // weight.element_size()] += weight.element_size() > 2
+    live: dict[int, bool] = {}
+    in_use: collections.Counter[int] = collections.Counter()
+    fixed = scaled = earlier = made = largest = 0
+    phase, after_backward, points = "", False, []
+    for entry in entries:
+        while passes and passes[0][0] <= made:
+            phase = passes.pop(0)[1]
+            after_backward = after_backward or phase == "backward"
+        if entry.allocates:
+            gradients = like_weight[entry.size] * (1 if phase == "backward" else 4 * (after_backward and not phase))
+            is_fixed = live[entry.address] = in_use[entry.size] < gradients + like_half[entry.size] * (phase != "plain")
+            in_use[entry.size] += is_fixed
+            made, largest = made + 1, max(largest, 0 if is_fixed else entry.size)
+        elif entry.address in live:
+            is_fixed = live.pop(entry.address)
+            in_use[entry.size] -= is_fixed
+        else:  # left by the step before: a gradient, or its batch and results
+            is_fixed = like_weight[entry.size] > 0
+            earlier += 0 if is_fixed else entry.size
+        change = entry.size if entry.allocates else -entry.size
+        fixed, scaled = (fixed + change, scaled) if is_fixed else (fixed, scaled + change)
+        if entry.allocates:
+            points.append((fixed, scaled))
+    return [[held - earlier + fixed, earlier + scaled] for fixed, scaled in _outermost(points)], largest
+
+
+def _outermost(points: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Those that are the fullest at some batch size, from far smaller ones to far larger."""
+    factors = [2 ** (power / 2) for power in range(-8, MOST_POINTS - 8)]
+    return sorted({max(points, key=lambda point: point[0] + factor * point[1]) for factor in factors}) if points else []
+
+
+def survivors(entries: list[Entry], first: int) -> list[dict[str, Any]]:
+    """The lines whose blocks, from among the first so many allocations, were still alive at the end."""
+    live: dict[int, Entry] = {}
+    made = 0
+    for entry in entries:
+        made += entry.allocates
+        if entry.allocates and made <= first:
+            live[entry.address] = entry
+        elif not entry.allocates:
+            live.pop(entry.address, None)
+    lines: collections.Counter[tuple[str, int]] = collections.Counter()
+    for entry in live.values():
+        own = (
+            frame for frame in entry.frames if not is_installed(frame["filename"]) and "<" not in frame["filename"][:1]
+        )
+        lines[next(((frame["filename"], frame["line"]) for frame in own), ("", 0))] += entry.size
+    return [{"file": file, "line": line, "bytes": size} for (file, line), size in lines.most_common(3)]

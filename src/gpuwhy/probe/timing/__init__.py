@@ -1,0 +1,1 @@
+"""Finds the steps, and samples where their time goes."""

@@ -1,0 +1,57 @@
+"""Follows torch's CUDA graphs: what each one captured, and when it is replayed."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from ..gpu import Gpu
+from ..hiding import step_aside
+from ..patches import Patches
+from .steps import Captured, Steps
+
+MOST_GRAPHS = 4096
+
+
+class Graphs:
+    def __init__(self, torch: Any, steps: Steps, gpu: Gpu, on_replay: Callable[[], None]) -> None:
+        self._torch, self._steps, self._gpu, self._on_replay = torch, steps, gpu, on_replay
+        self._captured: dict[int, Captured] = {}  # by the graph's id, which only a later capture can make stale
+
+    def watch(self, patches: Patches) -> None:
+        accelerator = getattr(self._torch, "accelerator", None)
+        for kind in filter(None, (getattr(self._torch.cuda, "CUDAGraph", None), getattr(accelerator, "Graph", None))):
+            patches.observe(kind, "capture_begin", before=self._begin, failed=self._end)
+            patches.observe(kind, "capture_end", after=self._end, failed=self._end)
+            self._watch_replay(patches, kind)
+
+    def _begin(self, args: tuple[Any, ...], kwargs: object) -> None:
+        self._gpu.capture(True)
+        if len(self._captured) >= MOST_GRAPHS:
+            del self._captured[next(iter(self._captured))]
+        self._steps.captured = self._captured[id(args[0])] = Captured()
+
+    def _end(self, *_: object) -> None:
+        self._steps.captured = None
+        self._gpu.capture(False)
+
+    def _watch_replay(self, patches: Patches, kind: Any) -> None:
+        original, traced, steps, captured = kind.replay, patches.traced, self._steps, self._captured
+
+        def replay(*args: Any, **kwargs: Any) -> Any:
+            if traced():
+                return original(*args, **kwargs)
+            if steps.counter:
+                self._on_replay()
+            graph = id(args[0]) if args else 0
+            outermost = steps.enter_replay(graph, captured.get(graph), sys._getframe(1))
+            try:
+                return original(*args, **kwargs)
+            except BaseException as error:
+                step_aside(error)
+                raise
+            finally:
+                if outermost:
+                    steps.leave()
+
+        patches.replace(kind, "replay", replay)

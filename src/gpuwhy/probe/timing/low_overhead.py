@@ -1,0 +1,176 @@
+"""Keeps the probe cheap on very short steps and on steps of many small calls, where it would cost several percent.
+
+Once such steps have settled into a pattern, they are only counted for a while at a time, by one light tap: on the
+loader, on the backward pass, or on the module that begins each. Any break in the pattern ends that.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from ..gates import Gate
+from ..hiding import step_aside
+from ..journal import Journal, clock
+from ..patches import Patches
+from .calls import compiler_in_use
+from .intervals import Intervals
+from .loaders import Feed, Loaders
+from .phases import LONG_STEP
+from .steps import Steps
+
+FIRST_CALL, FEWEST_SEEN = 150, 34  # model calls, and steps, that are watched in full
+SHORT_CALL = 0.0005  # seconds, for each model call of a step
+LAUNCHING_STEP = 0.012  # seconds
+PATTERN = 3  # like steps in a row
+SHORTEST = 40  # model calls; changing the wrappers costs about as much as keeping them for twenty
+SECONDS, SHARE = (0.5, 4.0), 0.2  # a span lasts this share of the run so far, within these bounds
+OVERDUE = 2.0  # seconds without a step, after which the job has probably gone on to something that the tap cannot see
+
+
+class Span:
+    """What a tap has counted."""
+
+    __slots__ = ("allowed", "feed", "last", "passed", "target", "trained", "waited")
+
+    def __init__(self, allowed: int, target: int, feed: Feed | None) -> None:
+        self.allowed, self.target, self.feed = allowed, target, feed
+        self.passed, self.trained, self.waited, self.last = 0, 0, 0.0, clock()
+
+
+class LowOverhead:
+    def __init__(
+        self, torch: Any, journal: Journal, wrappers: Patches, steps: Steps, intervals: Intervals, loaders: Loaders
+    ) -> None:
+        self._torch, self._wrappers = torch, wrappers
+        self._steps, self._intervals, self._loaders = steps, intervals, loaders
+        self._taps = Patches(journal)
+        self._span: Span | None = None
+        self._mode_gate = Gate(journal.guarded("low-overhead mode", self._mode_set))
+        self._mode_gate.shut = True
+        self._deadline, self._unsettled = 0.0, 0
+        self.end = journal.guarded("low-overhead mode", self._end)
+
+    def watch(self, patches: Patches) -> None:
+        """Setting an attribute of `Module` for each span would undo what Python has specialised for every layer."""
+        patches.fit(self._torch.nn.Module.train, self._mode_gate, named=2)
+
+    def next_try(self) -> int:
+        """The step count at which `begin` may succeed."""
+        steps = self._steps
+        self._unsettled = self._unsettled + 1 if steps.alike < PATTERN else 0
+        return max(self._first_step, steps.count + (PATTERN if 0 < self._unsettled <= PATTERN else self._shortest))
+
+    @property
+    def _first_step(self) -> int:
+        return max(FEWEST_SEEN, FIRST_CALL // max(1, self._steps.calls))
+
+    @property
+    def _shortest(self) -> int:
+        return max(PATTERN, SHORTEST // max(1, self._steps.calls))
+
+    def begin(self, until: int, launching: bool) -> bool:
+        """Call as a step begins. `until` is the count of the next step that must be seen.
+
+        A job that is mostly `launching` has no queued work to hide the probe behind, so longer steps feel it too.
+        """
+        steps, feed = self._steps, self._loaders.last
+        (fed, backwards, leader), calls = steps.pattern, max(1, steps.calls)
+        usual = min(steps.seconds, self._intervals.mean_step or steps.seconds)
+        costly = 0 < usual < max(LAUNCHING_STEP if launching else LONG_STEP, calls * SHORT_CALL)
+        if steps.count < self._first_step or steps.alike < PATTERN or not costly or steps.listeners:
+            return False
+        seconds = max(SECONDS[0], min(SECONDS[1], SHARE * self._intervals.age), self._intervals.due - steps.began)
+        allowed = min(until - steps.count - 1, int(seconds / usual))
+        if fed and feed and feed.workers:  # the end of its epoch must be timed
+            allowed = min(allowed, (self._loaders.length_of(feed) or 1 << 62) - feed.given)
+        countable = fed or backwards == 1 or (leader and not backwards)
+        if fed != steps.was_fed or allowed < self._shortest or not countable or steps.was_replayed or compiler_in_use():
+            return False
+        if fed and feed:
+            self._wrappers.suspend("__next__")
+            self._span = Span(allowed, id(feed.iterator()), feed)
+            self._tap_loader(self._span)
+            steps.low_overhead(self)
+        else:
+            self._span = Span(allowed, 0 if backwards else leader, None)
+            self._span.passed = -backwards  # the first backward pass is that of the step which begins now
+            steps.low_overhead(self, model=self._span.target, backwards=True)
+        self._mode_gate.shut = False
+        self._deadline, self._unsettled = clock() + 2 * seconds, 0
+        return True
+
+    def _tap_loader(self, span: Span) -> None:
+        kind = self._torch.utils.data.dataloader._BaseDataLoaderIter
+        original = kind.__next__  # torch.compile never puts it in a graph, so the tap need not hide
+
+        def tap(*args: Any) -> Any:
+            call: Callable[..., Any] = original
+            if span is self._span and (span.passed >= span.allowed or span.target != id(args[0])):
+                self.end()
+                call = kind.__next__
+            began = clock()
+            try:
+                result = call(*args)
+            except BaseException as error:
+                step_aside(error)
+                if not (isinstance(error, StopIteration) and span.feed and not span.feed.workers):
+                    self.end()
+                raise
+            span.last = now = clock()
+            span.passed += 1
+            span.waited += now - began
+            return result
+
+        self._taps.replace(kind, "__next__", tap)
+
+    def counts_model(self) -> bool:
+        span = self._span
+        if span is not None and span.passed < span.allowed:
+            span.passed += 1
+            span.last = clock()
+            return True
+        self.end()
+        return False
+
+    def counts_backward(self) -> bool:
+        span = self._span
+        if span and span.target and self._steps.trained_count:  # an update between rollouts
+            span.trained += 1
+        elif span and not span.target:
+            span.passed, span.last = span.passed + 1, clock()
+            if span.passed >= span.allowed:
+                self.end()
+        else:
+            self.end()
+        return self._span is not None
+
+    def _mode_set(self, module: Any, mode: object) -> None:
+        if module.training != mode:
+            self.end()
+
+    def epoch_begins(self, feed: Feed) -> None:
+        span = self._span
+        if span and span.feed and span.feed.number == feed.number and not feed.workers:
+            span.target = id(feed.iterator())
+            self._loaders.last = feed
+        else:
+            self.end()
+
+    def mind(self, now: float) -> None:
+        """Call from the sampler, at a moment when the job is outside its model."""
+        span = self._span
+        if span and now > self._deadline:
+            span.allowed = 0
+        if span and now > span.last + OVERDUE:
+            self.end()
+
+    def _end(self) -> None:
+        span, self._span = self._span, None
+        if span is None:
+            return
+        self._taps.undo()
+        self._mode_gate.shut = True
+        self._wrappers.resume()
+        self._steps.skip(max(0, span.passed), span.last, span.trained)
+        if span.feed:
+            self._loaders.skip(span.feed, span.passed, span.waited)

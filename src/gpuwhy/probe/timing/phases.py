@@ -1,0 +1,79 @@
+"""Which thread takes the steps, and whether it is in the model, the backward pass or a loader."""
+
+from __future__ import annotations
+
+import sys
+from threading import get_ident
+from typing import Any, Callable
+
+from .. import system
+from ..gates import Gate
+from ..gpu import Gpu
+from . import threads
+
+MANY_THREADS = 10  # changes of the thread that steps, after which steps can no longer be told apart
+BRIEF, LASTING = 5, 200  # steps in a row by one thread: after so few a change counts, and so many undo all changes
+MARKED_CALLS = 8  # of a step's model calls, so many are followed by an event
+LONG_STEP = 0.003  # below this, an event after each call would cost more than it tells
+
+FORWARD, BACKWARD, LOADING, OUTSIDE = "forward", "backward", "loading", ""
+
+
+class Phases:
+    """A base of `Steps`, and not a part of it, since each further call would be paid for in every step."""
+
+    _gpu: Gpu
+    _model_gate: Gate
+
+    def reset(self) -> None:
+        self.phase = OUTSIDE  # while it is anything else, calls pass straight through
+        self.listeners: dict[str, Callable[[str], None]] = {}  # called at each change of phase; they must not raise
+        self.model = 0
+        self.thread: int | None = None
+        self.cpu_clock: Callable[[], float] = float
+        self.threaded = self.serves = False
+        self.phases: dict[int, str] = {}  # by thread, in place of `phase` while `threaded`
+        self.seconds = 0.0  # of the last step
+        self.last_event: Any = None
+        self.peeking = False  # into the model, for the rest of this step
+        self._muted = False
+        self._forwards = self._handovers = self._tenure = 0
+
+    def _note_thread(self, step: int) -> None:
+        if self.thread != get_ident():
+            self._handovers += self.thread is not None and step - self._tenure < BRIEF
+            self.thread, self.cpu_clock, self._tenure = get_ident(), system.thread_clock(), step
+        elif step - self._tenure > LASTING:
+            self._handovers = 0
+
+    def mind_threads(self, trains: bool) -> None:
+        """Call between steps."""
+        self.serves = not trains and (self.serves or (self.seconds > 0 and threads.is_serving()))
+        if 0 < self._handovers < MANY_THREADS and not trains and threads.in_request(sys._getframe()):
+            self._handovers = MANY_THREADS
+        self.threaded = self.serves or self._handovers >= MANY_THREADS
+
+    def enter(self, phase: str) -> None:
+        if self.threaded:
+            self.phases[get_ident()] = phase
+            return
+        if self.listeners:
+            self._tell(phase)
+        self.phase, self._model_gate.shut = phase, not self.peeking
+
+    def _tell(self, phase: str) -> None:
+        for listener in list(self.listeners.values()):
+            listener(phase)
+
+    def leave(self) -> None:
+        if self.phases and self.phases.pop(get_ident(), OUTSIDE):
+            return
+        launched = self.phase == BACKWARD or (self.phase == FORWARD and self._forwards <= MARKED_CALLS)
+        self.phase, self.model, self._model_gate.shut = OUTSIDE, 0, self._muted
+        if self.listeners:
+            self._tell(OUTSIDE)
+        if self.seconds > LONG_STEP and launched and self._gpu.usable:
+            try:
+                self.last_event = self._gpu.mark()
+            except Exception as error:
+                self._gpu.fail(error)

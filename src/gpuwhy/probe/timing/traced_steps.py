@@ -1,0 +1,276 @@
+"""A close look at a few steps, for what samples cannot tell.
+
+A *listening* step counts and times the calls that copy or wait, and measures the host's time between them. The step
+after it may be *held*: before each of those segments the stream is made to wait, so that the segment's kernels run
+back to back and two events give the GPU's own time. Samples miss most kernels that are short. Holding delays the job,
+so it is rare, and is done only when the GPU is idle outside loading.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from threading import get_ident
+from typing import Any, NamedTuple, Tuple
+
+from .. import system
+from ..gpu import Gpu, between
+from ..journal import Journal, clock
+from ..names import LARGE_COPY
+from ..patches import Patches
+from ..stacks import Key, Stacks
+from .calls import Call, Calls, compiler_in_use
+from .intervals import Intervals
+from .phases import BACKWARD, LOADING
+from .sampler import Sampler
+from .steps import Steps
+
+FIRST_STEP = 3
+EARLY_GROWTH, GROWTH = 1.25, 2.1  # of the step count, from one look to the next
+MOST_CALLS = 2000
+MOST_SEGMENTS = 600
+WORTH_HOLDING = 0.03  # the share of the time that the GPU seemed idle outside loading
+FEW_SAMPLES = 0.1  # seconds
+# The share of the run that all holds together may take: with the first, and with later ones. The first is free when
+# the GPU seems idle inside the model, where samples are far off.
+FIRST_BUDGET, BUDGET = 0.05, 0.01
+MOST_HOLDS = 12
+AGREEMENT = 0.05
+LONGEST_HOLD = 5.0
+
+Label = Tuple[str, int]  # what began a segment, and how many such came before it in the step
+
+
+class Hold(NamedTuple):
+    began: Any  # events
+    ended: Any
+    planned: float
+
+    @property
+    def seconds(self) -> float:
+        """It comes out shorter than planned when the GPU's clock has risen since it was timed."""
+        return min(self.planned, between(self.began, self.ended))
+
+
+class TracedSteps:
+    def __init__(
+        self,
+        torch: Any,
+        journal: Journal,
+        patches: Patches,
+        stacks: Stacks,
+        steps: Steps,
+        intervals: Intervals,
+        gpu: Gpu,
+        sampler: Sampler,
+    ) -> None:
+        self._journal, self._patches, self._stacks = journal, patches, stacks
+        self._steps, self._intervals, self._gpu, self._sampler = steps, intervals, gpu, sampler
+        self._calls = Calls(torch, journal, self._begin_call, self._end_call)
+        self.due = FIRST_STEP  # the step count at which `turn` wants to be called
+        self._active = self.holding = self._in_call = False
+        self._holds, self._held_seconds = 0, 0.0
+        self._lengths: dict[Label, float] = {}
+        self._margin = 0.0
+        self._results: dict[bool, list[float]] = {True: [], False: []}
+        self._begin_step()
+
+    def _begin_step(self) -> None:
+        self._began = self._since = self._call_began = clock()
+        self._label: Label | None = None
+        self._counts: dict[str, int] = {}
+        self._seen: list[tuple[Key, Call, float, Any, Any]] = []
+        self._call_event: Any = None
+        self._hold: Hold | None = None
+        self._segments: list[tuple[Hold, Any, float]] = []  # with its last event, and the host's time if it outlasted
+        self._spotted: list[Key] = []
+        self._blocked: list[int] = []
+        self._queued = 0.0
+
+    def turn(self) -> None:
+        """Call between steps."""
+        was_held, was_listening = self.holding, self._active and not self.holding
+        try:
+            if self._active:
+                self._conclude()
+            if was_listening and self._may_hold():
+                self._start(holding=True)
+            elif was_listening or was_held or not self._gpu.usable:
+                self.due = (
+                    int(self._steps.count * (GROWTH if self._holds or self._steps.count > 50 else EARLY_GROWTH)) + 1
+                )
+            else:
+                self._start(holding=False)
+        except Exception as error:
+            self._fail(error)
+
+    def close(self) -> None:
+        self._active = self.holding = self._in_call = False
+        self._steps.listeners.pop("traced", None)
+        self._sampler.spotter = None
+        self._calls.close()
+
+    def put_off(self) -> None:
+        self.close()
+        self.due = max(FIRST_STEP, 2 * self._steps.count)
+
+    def _fail(self, error: Exception) -> None:
+        self.close()
+        self._journal.fault("close look", error)
+        self.due = sys.maxsize
+
+    def _start(self, holding: bool) -> None:
+        if not compiler_in_use():
+            self._calls.open(self._patches.traced)
+        if holding:
+            self._gpu.hold(0)
+            self._sampler.spotter = self._spot
+            self._sampler.wake()
+        else:
+            self._lengths = {}
+        self._begin_step()
+        self._active, self.holding, self._steps.listeners["traced"] = True, holding, self._mark
+        self.due = 0  # the next step, whose count may be lower: see `Steps._unproven`
+
+    def _may_hold(self) -> bool:
+        sampler, count = self._sampler, len(self._lengths)
+        if not 0 < count <= MOST_SEGMENTS or self._has_held_enough() or not self._gpu.can_hold():
+            return False
+        if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" or self._steps.count < 2 * FIRST_STEP:
+            return False
+        self._margin = min(0.002, max(0.00015, 0.006 / count))
+        cost = sum(map(self._hold_for, self._lengths))
+        if cost > LONGEST_HOLD:
+            return False
+        unsure = sampler.idle_in_model > WORTH_HOLDING * sampler.sampled
+        if not self._holds and (unsure or (sampler.sampled < FEW_SAMPLES and self._intervals.keeps_up)):
+            return True
+        affordable = self._held_seconds + cost <= self._intervals.age * (BUDGET if self._holds else FIRST_BUDGET)
+        return affordable and sampler.idle_outside_loading > WORTH_HOLDING * sampler.sampled
+
+    def _has_held_enough(self) -> bool:
+        """Steps of one kind that took the same time twice will do so again."""
+        same = self._results[self._steps.was_trained]
+        agree = len(same) >= 2 and abs(same[-1] - same[-2]) <= AGREEMENT * same[-1]
+        return self._holds >= MOST_HOLDS or agree
+
+    def _hold_for(self, label: Label) -> float:
+        return 1.5 * self._lengths.get(label, 0.0) + self._margin
+
+    def _mark(self, phase: str) -> None:
+        try:
+            if not self._gpu.usable or self._in_call:
+                return
+            self._end_segment()
+            if phase != LOADING:
+                self._begin_segment(phase)
+        except Exception as error:
+            self._fail(error)
+
+    def _begin_call(self, call: Call) -> bool:
+        try:
+            if not self._active or self._in_call or get_ident() != self._steps.thread or not self._gpu.usable:
+                return False
+            if len(self._seen) >= MOST_CALLS:
+                self._end_segment()
+                self._calls.close()
+                return False
+            self._in_call = True
+            self._end_segment()
+            self._call_event = self._gpu.mark() if call.size >= LARGE_COPY else None
+            self._call_began = clock()
+        except Exception as error:
+            self._fail(error)
+        return self._active
+
+    def _end_call(self, call: Call) -> None:
+        try:
+            seconds, ended = clock() - self._call_began, self._call_event and self._gpu.mark()
+            self._seen.append((self._stacks.key(sys._getframe()), call, seconds, self._call_event, ended))
+            if self._steps.phase != LOADING:
+                self._begin_segment(call.name)
+            self._in_call = False
+        except Exception as error:
+            self._fail(error)
+
+    def _begin_segment(self, name: str) -> None:
+        self._label = label = (name, self._counts.get(name, 0))
+        self._counts[name] = label[1] + 1
+        if self.holding and len(self._segments) < MOST_SEGMENTS and self._gpu.can_hold():
+            seconds = self._hold_for(label)
+            self._queued = system.queued_seconds() or 0.0
+            began = self._gpu.mark()
+            self._gpu.hold(seconds)
+            self._held_seconds += seconds
+            self._spotted, self._hold = [], Hold(began, self._gpu.mark(), seconds)
+        self._since = clock()
+
+    def _end_segment(self) -> None:
+        (label, self._label), (hold, self._hold) = (self._label, None), (self._hold, None)
+        seconds = clock() - self._since
+        if label and hold:
+            event, ran_out = self._gpu.mark(), hold.ended.query()
+            self._segments.append((hold, event, seconds if ran_out else 0.0))
+            if ran_out and label[0] != BACKWARD and self._stood_still(hold.planned):
+                self._blocked.append(self._stacks.number(self._spotted[-1]))
+        elif label and not self.holding:
+            self._lengths[label] = seconds
+
+    def _stood_still(self, held: float) -> bool:
+        """A thread that had no core stands still too."""
+        stuck = len(self._spotted) == 2 and self._spotted[0] == self._spotted[1]
+        return stuck and (system.queued_seconds() or 0.0) - self._queued < held / 2
+
+    def _spot(self, key: Key) -> None:
+        """A line that stands still until the hold ends is waiting for the GPU, as `x[mask]` does."""
+        hold = self._hold
+        with self._gpu.lock:
+            if hold and self._gpu.usable and not hold.ended.query():
+                self._spotted = [*self._spotted[-1:], key]
+
+    def _conclude(self) -> None:
+        holding = self.holding
+        if self._gpu.usable:
+            self._end_segment()
+        self.close()
+        if not self._gpu.usable:
+            return
+        if holding:
+            self._record_hold()
+        else:
+            self._intervals.later(self._listened(self._seen))
+
+    def _record_hold(self) -> None:
+        self._gpu.mark().event.synchronize()  # a stream's would warn, in torch's mode for finding waits
+        self._holds += 1
+        spans = [(between(hold.ended, end), max(0.0, host - hold.seconds)) for hold, end, host in self._segments]
+        self._results[self._steps.was_trained].append(sum(span for span, _ in spans))
+        self._journal.add(
+            "hold",
+            trained=self._steps.was_trained,
+            least=round(sum(max(0.0, span - overrun) for span, overrun in spans), 6),
+            most=round(sum(span for span, _ in spans), 6),
+            segments=len(spans),
+            whole=self._gpu.one_stream and len(spans) < MOST_SEGMENTS,
+            blocked=self._blocked,
+        )
+
+    def _listened(self, seen: list[tuple[Key, Call, float, Any, Any]]) -> Any:
+        """The copies' events may be far from done, and waiting for them would slow the job."""
+        trained, wrapped, one_stream = self._steps.was_trained, not compiler_in_use(), self._gpu.one_stream
+        events = [ended for *_, ended in seen if ended]
+
+        def record() -> bool:
+            if not all(event.query() for event in events):
+                return False
+            rows: dict[tuple[Any, ...], list[float]] = {}
+            for key, call, seconds, began, ended in seen:
+                identity = (self._stacks.number(key), call.name, call.kind, call.blocking, call.pinned)
+                copying = between(began, ended) if ended and (one_stream or call.blocking) else 0.0
+                row = rows.setdefault(identity, [0, 0, 0.0, 0.0])
+                row[:] = row[0] + 1, row[1] + call.size, round(row[2] + seconds, 6), round(row[3] + copying, 6)
+            calls = [[*identity, *row] for identity, row in rows.items()][:100]
+            self._journal.add("listened", trained=trained, wrapped=wrapped, calls=calls)
+            return True
+
+        return record

@@ -1,0 +1,60 @@
+"""Does a line launch small kernels, or do other work? Kernels show as new tensors a moment later."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Callable
+
+from ..frames import frame_of
+from ..gpu import Gpu
+from ..journal import Journal, clock
+from ..stacks import Key, Stacks
+from .ticker import LATE
+
+SECOND_LOOK, SECOND_LOOKS = 0.0003, 10  # seconds after the first; times for each line
+SETTLED = 3  # more votes for launching than against
+SELDOM = (
+    3  # samples; a library's model has hundreds of lines, and those that are seen no more often are taken to launch
+)
+
+
+class Votes:
+    def __init__(self, journal: Journal, stacks: Stacks, gpu: Gpu) -> None:
+        self._journal, self._stacks, self._gpu = journal, stacks, gpu
+        self._seen: dict[tuple[int, int], int] = {}
+        self._score: dict[tuple[int, int], int] = {}
+
+    def take(
+        self,
+        key: Key,
+        late: float,
+        thread: int | None,
+        cpu_clock: Callable[[], float],
+        device: int,
+        in_model: bool = False,
+    ) -> None:
+        """Call from a sampling thread, just after `thread` was seen at `key`."""
+        function, seen = self._stacks.function(key), self._seen.get(key[0], 0)
+        self._seen[key[0]] = seen + 1
+        first = SELDOM if in_model and function and function.installed else 0
+        if not first <= seen < first + SECOND_LOOKS or self._score.get(key[0], 0) >= SETTLED:
+            return
+        if function and function.module.startswith(("torch.nn", "torch.optim")):
+            return
+        before, began, cpu = self._gpu.allocations(device), clock(), cpu_clock()
+        if not before:  # only torch's own caching allocator counts them
+            return
+        time.sleep(SECOND_LOOK)
+        after, later = self._gpu.allocations(device), self._stacks.key(frame_of(thread))
+        if after != before and (late > LATE or clock() - began > 2 * LATE or not _in_same_call(key, later)):
+            return  # the line ended meanwhile, which says nothing about it
+        if after == before and sys.platform == "linux" and cpu_clock() - cpu < SECOND_LOOK / 2:
+            return  # nor does a thread that had no core
+        self._score[key[0]] = self._score.get(key[0], 0) + (1 if after != before else -1)
+        self._journal.add("vote", stack=self._stacks.number(key), launches=after != before)
+
+
+def _in_same_call(key: Key, later: Key) -> bool:
+    """Whether the function that the first sample was in is still running, called from the same line."""
+    return len(later) >= len(key) and later[-len(key)][0] == key[0][0] and later[len(later) - len(key) + 1 :] == key[1:]

@@ -1,0 +1,1 @@
+"""Assembles each command's report from facts and findings. Nothing here judges."""

@@ -1,0 +1,54 @@
+"""Which of the findings about a machine `gpuwhy fix` may fix by itself."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from gpuwhy.advice.install.prescription import Prescription, prescribe, prescribe_for_other_gpu
+from gpuwhy.facts import Facts
+from gpuwhy.report import Finding
+from gpuwhy.rules.install import companion_mismatch, torch_missing
+from gpuwhy.rules.launch.launcher_gpu_ids_invalid import repaired
+
+_OTHER_BUILD = {"cpu-only-build", "gpu-too-new", "gpu-too-old", "driver-too-old"}
+# While one of these stands, the right build cannot be chosen, or cannot be tried.
+_FIRST = {
+    "scheduler-no-gpu",
+    "container-without-gpu",
+    "driver-missing",
+    "driver-library-mismatch",
+    "torch-import-failed",
+}
+
+
+def config_changes(facts: Facts, findings: Sequence[Finding]) -> dict[str, str]:
+    """New values for Accelerate's config, written as YAML."""
+    config, changes = facts.launch.accelerate, {}
+    if config is None:
+        return {}
+    located = {finding.id for finding in findings if finding.location and finding.location.file == config.config_file}
+    if config.gpu_ids and "launcher-gpu-ids-invalid" in located:
+        changes["gpu_ids"] = repaired(facts, config.gpu_ids)
+    if "launcher-forces-cpu" in located and not config.multi_cpu:  # that is a whole set-up, not a slip
+        changes["use_cpu"] = "false"
+    return changes
+
+
+def installation(facts: Facts, findings: Sequence[Finding]) -> Prescription | None:
+    faults = {finding.id for finding in findings if finding.is_problem}
+    offer = None
+    if faults & _FIRST or ("no-cuda-gpu" in faults and facts.machine.hosted):
+        return None
+    if "torch-missing" in faults:
+        offer = torch_missing.prescription(facts)
+    elif faults & _OTHER_BUILD:
+        offer = prescribe(facts)
+    elif "companion-mismatch" in faults:
+        offer = companion_mismatch.prescription(facts)
+    elif "no-cuda-gpu" in faults:
+        offer = prescribe_for_other_gpu(facts)
+    return offer if offer and offer.order else None
+
+
+def can_be_mended(facts: Facts, findings: Sequence[Finding]) -> bool:
+    return bool(config_changes(facts, findings) or installation(facts, findings))

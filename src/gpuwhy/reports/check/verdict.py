@@ -1,0 +1,127 @@
+"""The verdict on a machine."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from gpuwhy.advice.install.build import build_of, torch_of
+from gpuwhy.advice.install.reach import first_gpu, gpu_name, gpu_worked
+from gpuwhy.facts import Facts
+from gpuwhy.knowledge import dotted, numbers, table, wheels
+from gpuwhy.report import Finding, Link, Report, status_of
+from gpuwhy.reports.check.fixable import can_be_mended
+from gpuwhy.reports.check.links import links_of
+from gpuwhy.rules import judge
+from gpuwhy.rules.install.wrong_environment import fits
+
+# Faults that leave plain PyTorch on the GPU, and what they do spoil.
+_BESIDE = {
+    "launcher-gpu-ids-invalid": "jobs started by `accelerate launch` cannot",
+    "launcher-forces-cpu": "Accelerate is told not to",
+}
+_WHOLE_ANSWERS = ("scheduler-no-gpu", "torch-missing")
+
+
+def describe(facts: Facts) -> Report:
+    findings, failures = judge(facts)
+    links = links_of(facts, findings)
+    looks_right = _looks_right(facts)
+    unreadable = facts.launch.accelerate is not None and facts.launch.accelerate.error is not None
+    return Report(
+        status=status_of(findings, (gpu_worked(facts) or looks_right) and not unreadable),
+        verdict=_verdict(facts, findings, looks_right) + " Accelerate's config cannot be read." * unreadable,
+        findings=findings,
+        metrics=_metrics(facts),
+        unknown=(*_unknown(facts, links), *failures),
+        notes=_notes(facts, findings),
+        links=links,
+    )
+
+
+def _looks_right(facts: Facts) -> bool:
+    """No kernel was tried, but everything that it depends on was seen to be there."""
+    build, untried = build_of(facts), torch_of(facts).cuda_available is None
+    return untried and bool(build.architectures) and facts.machine.driver.cuda_error == 0
+
+
+def _verdict(facts: Facts, findings: Sequence[Finding], looks_right: bool) -> str:
+    errors = [finding for finding in findings if finding.severity == "error"]
+    warned = next((finding for finding in findings if finding.severity == "warning"), None)
+    if gpu_worked(facts) or (looks_right and all(error.id in (*_BESIDE, "companion-mismatch") for error in errors)):
+        can = f"PyTorch {'can' if gpu_worked(facts) else 'should be able to'} use {_devices(facts)}"
+        if errors:
+            return f"{can}, but {_BESIDE.get(errors[0].id) or _continued(errors[0].summary)}."
+        return f"{can}, but see the warning below." if warned else f"{can}."
+    if errors:
+        whole = errors[0].id in _WHOLE_ANSWERS or "cannot use" in errors[0].summary
+        lead = "PyTorch has only the CPU here" if errors[0].id == "no-cuda-gpu" else "PyTorch cannot use the GPU"
+        return errors[0].summary if whole else f"{lead}: {_continued(errors[0].summary)}."
+    if warned:
+        return warned.summary
+    if facts.install.error:
+        return f"PyTorch could not be examined: {facts.install.error}"
+    if torch_of(facts).cuda_available is None:
+        return "Nothing looks wrong, but only a check without --quick can tell whether PyTorch uses the GPU."
+    return "PyTorch did not run on a GPU, and the cause could not be found."
+
+
+def _continued(summary: str) -> str:
+    """A sentence, as the second half of another."""
+    first = summary.partition(" ")[0]
+    common = first in ("The", "This", "A", "No", "Driver", "Another", "Using", "Two", "There")
+    return (first.lower() + summary[len(first) :] if common else summary).rstrip(".")
+
+
+def _devices(facts: Facts) -> str:
+    worked = [kernel for kernel in torch_of(facts).kernels if kernel.error is None]
+    if len(worked) > 1:
+        names = ", ".join(dict.fromkeys(kernel.name or kernel.device for kernel in worked))
+        return f"{len(worked)} GPUs ({names})"
+    if worked:
+        name = worked[0].name or next((gpu.name for gpu in facts.machine.gpus or () if gpu.vendor == "apple"), None)
+        return f"the GPU ({worked[0].device}, {name})" if name else f"the GPU ({worked[0].device})"
+    return gpu_name(first_gpu(facts))
+
+
+def _metrics(facts: Facts) -> dict[str, Any]:
+    build, torch = build_of(facts), torch_of(facts)
+    return {
+        "device": next((kernel.device for kernel in torch.kernels if kernel.error is None), None),
+        "python": facts.install.python,
+        "torch": build.version,
+        "torch_cuda": dotted(build.cuda) if build.cuda else None,
+        "driver": facts.machine.driver.version,
+        "cuda_available": torch.cuda_available,
+    }
+
+
+def _unknown(facts: Facts, links: Sequence[Link]) -> list[str]:
+    driver, accelerate = facts.machine.driver, facts.launch.accelerate
+    lines = [f"whether PyTorch works in {facts.install.python}."] if facts.install.error else []
+    if accelerate and accelerate.error:
+        lines.append(f"what `accelerate launch` would do. {accelerate.error}")
+    if driver.state in ("failed", "hung") and any(link.name == "Driver" and link.state == "unknown" for link in links):
+        lines.append(f"what the driver says of itself. {driver.error}")
+    return lines
+
+
+def _notes(facts: Facts, findings: Sequence[Finding]) -> tuple[str, ...]:
+    notes = []
+    release, newest = build_of(facts).release, wheels.newest_release()
+    if release and numbers(release)[:2] > numbers(newest)[:2]:
+        notes.append(
+            f"PyTorch {release} is newer than gpuwhy's table, which ends at {newest} ({table('wheels')['as_of']}). "
+            "It was judged by what it says of itself."
+        )
+    if gpu_worked(facts) and facts.machine.nvidia:
+        notes += [
+            f"The Jupyter kernel '{other.kernel}' is another Python, whose PyTorch {other.torch.version} does not fit "
+            "this GPU. A notebook that uses it will not run as this check did."
+            for other in facts.install.others
+            if other.kernel and not fits(other, facts)
+        ]
+    if gpu_worked(facts) and not any(finding.severity == "error" for finding in findings):
+        notes.append("To see whether a job really uses it, and how well: gpuwhy run train.py")
+    if can_be_mended(facts, findings):
+        notes.append("`gpuwhy fix` can make the change for you, given the same options. It asks first.")
+    return tuple(notes)

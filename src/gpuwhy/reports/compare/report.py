@@ -1,0 +1,162 @@
+"""Two recorded jobs side by side."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Iterator, Sequence
+
+from gpuwhy.analyse import subjects
+from gpuwhy.analyse.process import Subject
+from gpuwhy.errors import GpuwhyError
+from gpuwhy.location import Location
+from gpuwhy.report import Finding, Report, Status, Table
+from gpuwhy.reports.compare import differences, reason
+from gpuwhy.reports.compare.differences import Change, LineChange
+from gpuwhy.reports.compare.speed import Speeds, samples_a_step, speeds_of
+from gpuwhy.reports.compare.traits import Value
+from gpuwhy.reports.run.report import minding_damage, report_of
+from gpuwhy.units import counted, duration, moment, number
+
+_GROUPS = ("speed", "lines", "findings", "machine", "clocks", "neighbours", "settings", "versions")
+NOTABLE_BUSY = 0.1
+
+
+@dataclass(frozen=True)
+class _Run:
+    label: str
+    subject: Subject
+    report: Report
+
+
+@dataclass(frozen=True)
+class _Row:
+    group: str
+    name: str
+    values: tuple[Value, Value]
+    words: tuple[str, str]
+    location: Location | None = None
+
+
+def compare(first: Sequence[Path], second: Sequence[Path]) -> Report:
+    """Each is the records of one job."""
+    return _compared(_run("A", first), _run("B", second))
+
+
+def _run(label: str, folders: Sequence[Path]) -> _Run:
+    with minding_damage(folders):
+        found = subjects(folders)
+        report = report_of(found, folders)
+    if not found:
+        raise GpuwhyError(f"{folders[0]} holds nothing to compare. {report.verdict}")
+    return _Run(label, found[0], report)
+
+
+def _compared(a: _Run, b: _Run) -> Report:
+    speeds, changes = speeds_of(a.subject, b.subject), list(differences.changes(a.subject, b.subject))
+    lines = differences.line_changes(a.subject.job, b.subject.job, speeds.scale) if speeds else []
+    came, went = differences.only_in(b.report, a.report), differences.only_in(a.report, b.report)
+    rows = [*_speed_rows(a, b, speeds), *map(_line_row, lines), *_finding_rows(came, went), *map(_trait_row, changes)]
+    rows.sort(key=lambda row: _GROUPS.index(row.group))
+    if came and came[0].severity == "error":
+        verdict = f"B has an error that A had not: {came[0].summary}"
+    elif speeds:
+        slower = went if speeds.speedup > 1 else came
+        straggler = next((finding for finding in slower if finding.id == "rank-straggler"), None)
+        verdict = reason.verdict(speeds, changes, lines, straggler)
+    else:
+        verdict = _without_speed(a, b, changes)
+    return Report(
+        _status(speeds, came),
+        verdict,
+        tuple(came),
+        {
+            "speedup": speeds and round(speeds.speedup, 3),
+            "significant": speeds and speeds.significant,
+            **{run.label.lower(): _figures(run) for run in (a, b)},
+        },
+        tuple(line for run in (a, b) for line in _unknown(run)),
+        (*(_named(run) for run in (a, b)), *["The findings are those that are new in B."] * bool(came)),
+        differences=tuple(map(_as_data, rows)),
+        table=Table(("", "A", "B"), tuple((row.name, *row.words) for row in rows)) if rows else None,
+    )
+
+
+def _status(speeds: Speeds | None, came: Sequence[Finding]) -> Status:
+    if came or (speeds and speeds.significant and speeds.speedup < 1):
+        return "problem"
+    return "healthy" if speeds else "unknown"
+
+
+def _without_speed(a: _Run, b: _Run, changes: Sequence[Change]) -> str:
+    unknown = [run for run in (a, b) if not run.subject.job.timing]
+    why = (
+        "it is not made of steps of one thread"
+        if any(run.subject.job.threaded or run.subject.job.period for run in unknown)
+        else "too few steps were seen"
+    )
+    others = f"they differ in {counted(len(changes), 'other thing')}" if changes else "nothing else differs"
+    return f"The speed of {' and '.join(run.label for run in unknown)} is not known, for {why}; {others}."
+
+
+def _speed_rows(a: _Run, b: _Run, speeds: Speeds | None) -> Iterator[_Row]:
+    if not speeds:
+        return
+    old, new = _figures(a), _figures(b)
+    if speeds.significant or speeds.scale != 1:
+        yield _Row(
+            "speed", "step", (old["step_ms"], new["step_ms"]), (duration(speeds.a.step), duration(speeds.b.step))
+        )
+    rates = old["samples_per_s"], new["samples_per_s"]
+    if speeds.significant and all(rates):
+        together = (" in all" * (run.report.metrics.get("ranks", 1) > 1) for run in (a, b))
+        first, second = (number(rate) + label for rate, label in zip(rates, together))
+        yield _Row("speed", "samples/s", rates, (first, second))
+    busy = old["gpu_busy"], new["gpu_busy"]
+    if None not in busy and abs(busy[0] - busy[1]) >= NOTABLE_BUSY:
+        yield _Row("speed", "GPU busy", busy, (f"{busy[0]:.0%}", f"{busy[1]:.0%}"))
+
+
+def _line_row(line: LineChange) -> _Row:
+    before, now = (duration(seconds) if seconds >= 5e-5 else "none" for seconds in (line.a, line.b))
+    values = round(line.a * 1000, 3), round(line.b * 1000, 3)
+    return _Row("lines", f"time lost at {line.location or 'library code'}", values, (before, now), line.location)
+
+
+def _finding_rows(came: Sequence[Finding], went: Sequence[Finding]) -> Iterator[_Row]:
+    yield from (_Row("findings", one.id, (False, True), ("no", "yes"), one.location) for one in came)
+    yield from (_Row("findings", one.id, (True, False), ("yes", "no"), one.location) for one in went)
+
+
+def _trait_row(change: Change) -> _Row:
+    values = change.words if change.trait.hidden else (change.before, change.trait.value)
+    return _Row(change.trait.group, change.trait.name, values, change.words)
+
+
+def _as_data(row: _Row) -> dict[str, Any]:
+    location = row.location and asdict(row.location)
+    return {"group": row.group, "name": row.name, "a": row.values[0], "b": row.values[1], "location": location}
+
+
+def _figures(run: _Run) -> dict[str, Any]:
+    timing, samples = run.subject.job.timing, samples_a_step(run.subject)
+    return {
+        **{key: run.report.metrics[key] for key in ("record", "steps", "step_ms", "gpu_busy")},
+        "started": run.subject.record.manifest["started"],
+        "samples_per_s": round(samples / timing.step, 1) if timing and samples else None,
+    }
+
+
+def _named(run: _Run) -> str:
+    record, steps = run.subject.record, counted(run.subject.job.steps, "step")
+    return f"{run.label} is {record.folder.name}: {steps}, on {moment(record.manifest['started'])}."
+
+
+def _unknown(run: _Run) -> Iterator[str]:
+    subject = run.subject
+    if not subject.process.all("versions"):
+        yield f"The versions of cuDNN and of libraries other than torch in {run.label}: its record does not hold them."
+    if subject.job.timing and subject.job.gpus and not subject.facts.logs.traces:
+        yield f"The GPU's clocks and neighbours in {run.label}: NVML was not read while it took its steps."
+    if subject.facts.group and subject.facts.group.missing:
+        yield f"{counted(len(subject.facts.group.missing), 'rank')} of {run.label}: no record was found."

@@ -1,0 +1,1 @@
+"""The report on a recorded job: `run` and `show`."""

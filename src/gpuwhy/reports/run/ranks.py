@@ -1,0 +1,131 @@
+"""What the report of a job with several ranks says beyond that of its primary rank."""
+
+from __future__ import annotations
+
+import collections
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Iterator, Mapping, Sequence
+
+from gpuwhy import shell
+from gpuwhy.analyse.process import Subject
+from gpuwhy.analyse.ranks.lag import waits
+from gpuwhy.facts.machine import Shell
+from gpuwhy.facts.ranks import Group, Rank
+from gpuwhy.report import Finding, Report, Table
+from gpuwhy.reports.run.wording import NOTABLE_IDLE
+from gpuwhy.rules import GROUPS, judge
+from gpuwhy.rules.rank_words import named, place
+from gpuwhy.units import counted, duration, percent
+
+_ON_ANY_RANK = (*GROUPS["Placement"], *GROUPS["Memory"])  # these do not show in the pace of the others
+_HEADER = ("Rank", "Node", "Device", "Steps", "Step", "Busy", "Waits", "State", "Idle most at")
+_KEYS = ("host", "device", "gpu", "steps", "step_ms", "gpu_busy", "wait_share", "idle_share", "forward_ms", "location")
+_LIKE_WAITING = ("gpu-bound", "launch-bound", "sync-stall")
+
+
+def findings_of(subjects: Sequence[Subject], group: Group, chiefs: Sequence[Finding]) -> tuple[Finding, ...]:
+    """A busy GPU, a long backward pass or a slow read may only be the wait for a rank that left no record."""
+    unsure = _LIKE_WAITING if group.joined and group.missing else ()
+    found = {finding.id: finding for finding in chiefs if finding.id not in unsure}
+    shared = {finding.id for finding in judge(subjects[0].facts, _ON_ANY_RANK)[0]}  # some are folded under a cause
+    for subject in subjects[1:] if not group.death else ():
+        for finding in judge(subject.facts, _ON_ANY_RANK)[0]:
+            if finding.severity == "warning" and finding.id not in {*found, *shared}:
+                found[finding.id] = replace(finding, summary=f"On rank {subject.job.rank}: {finding.summary}")
+    return tuple(sorted(found.values(), key=lambda finding: not finding.is_problem))
+
+
+def with_ranks(report: Report, group: Group, subject: Subject, folders: Sequence[Path]) -> Report:
+    primary = subject.job.rank or 0
+    straggling = next((one.data["ranks"] for one in report.findings if one.id == "rank-straggler"), ())
+    waiting = waits(group.ranks, group.lag) if group.joined and len(group.ranks) > 1 else {}
+    rows = {rank.number: _row(rank, waiting.get(rank.number), rank.number in straggling) for rank in group.ranks}
+    absent = {**dict.fromkeys(_KEYS), "state": "missing", "straggler": False}
+    counts = {"ranks": group.world, "ranks_seen": len(group.ranks), "nodes": len(group.hosts), "rank": primary}
+    return replace(
+        report,
+        metrics={**report.metrics, **counts, "restarts": group.restarts, "records": list(map(str, folders))},
+        unknown=(*_unknown(group, folders, shell.shell_of(subject.facts.machine)), *report.unknown),
+        notes=(*_notes(group, primary, bool(straggling)), *report.notes),
+        ranks=tuple(rows.get(number) or {"rank": number, **absent} for number in range(group.world)),
+        table=_table(group, rows) if len(group.ranks) > 1 else None,
+    )
+
+
+def _row(rank: Rank, wait: float | None, straggler: bool) -> dict[str, Any]:
+    timing, gpu = rank.job and rank.job.timing, rank.gpu
+    step = timing.step if timing else rank.step
+    figures = {
+        "step_ms": step and step * 1000,
+        "gpu_busy": timing.busy if timing else None,
+        "wait_share": wait,
+        "idle_share": rank.idle if rank.step and gpu else None,
+        "forward_ms": rank.forward[1] * 1000 if rank.forward else None,
+    }
+    return {
+        "rank": rank.number,
+        "host": rank.host,
+        "device": f"cuda:{gpu.cuda_index}" if gpu else rank.job and rank.job.device,
+        "gpu": gpu and gpu.name,
+        "steps": rank.steps,
+        **{name: value and round(value, 3) for name, value in figures.items()},
+        "location": asdict(rank.line) if rank.line and rank.idle >= NOTABLE_IDLE else None,
+        "state": rank.state,
+        "straggler": straggler,
+    }
+
+
+def _table(group: Group, rows: Mapping[int, Mapping[str, Any]]) -> Table:
+    """The ranks that were read whole, and one row for all the rest."""
+    cells = [_cells(rank, rows[rank.number]) for rank in group.ranks if rank.job]
+    rest = [rank for rank in group.ranks if not rank.job]
+    if rest:
+        states = collections.Counter(_state(rows[rank.number]) for rank in rest)
+        state = ", ".join(f"{count:,} {name}" if len(states) > 1 else name for name, count in states.most_common())
+        nodes = counted(len({rank.host for rank in rest}), "node")
+        shares = [rows[rank.number]["wait_share"] for rank in rest if rows[rank.number]["wait_share"] is not None]
+        wait = "-".join(dict.fromkeys(map(percent, (min(shares), max(shares))))) if shares else ""
+        cells.append((f"{len(rest):,} more", nodes, "", "", "", "", wait, state, ""))
+    columns = [column for column in zip(_HEADER, *cells) if any(column[1:])]
+    header, *body = zip(*columns)
+    return Table(header, tuple(body), personal=("Node",))
+
+
+def _cells(rank: Rank, row: Mapping[str, Any]) -> tuple[str, ...]:
+    step = duration(row["step_ms"] / 1000) if row["step_ms"] else ""
+    shares = percent(row["gpu_busy"]), percent(row["wait_share"])
+    line = str(rank.line) if row["location"] else ""
+    return str(rank.number), rank.host, row["device"] or "", f"{rank.steps:,}", step, *shares, _state(row), line
+
+
+def _state(row: Mapping[str, Any]) -> str:
+    return str("straggler" if row["straggler"] and row["state"] in ("finished", "stopped") else row["state"])
+
+
+def _unknown(group: Group, folders: Sequence[Path], syntax: Shell) -> Iterator[str]:
+    if group.missing:
+        command = shell.command(["gpuwhy", "show", "--all-nodes", str(folders[0])], syntax)
+        how = f"If the other nodes record to the same folder, merge them with: {command}" if len(folders) == 1 else ""
+        risk = ", so the job may be waiting for a rank that is not judged" * group.joined
+        yield f"There is no record of {named(group.missing)} here{risk}. {how}".strip()
+    unfinished = [rank.number for rank in group.ranks if rank.state == "unfinished"]
+    if 0 < len(unfinished) < len(group.ranks):
+        yield f"The record of {named(unfinished)} {place(group, unfinished)} has no end: killed, or still running."
+
+
+def _notes(group: Group, primary: int, straggles: bool) -> Iterator[str]:
+    death = group.death
+    why = "which ended first" if death else "the slowest" if straggles else "the most idle"
+    if len(group.ranks) > 1:
+        yield f"Outside the table, the figures are those of rank {primary}, {why}."
+    failed = [rank.number for rank in group.ranks if rank.state == "failed" and rank.number != primary]
+    victims = [rank.number for rank in group.ranks if rank.state == "cut-off"]
+    if death and failed:
+        yield f"{named(failed).capitalize()} failed too."
+    if death and death.how == "error" and victims:
+        yield f"{named(victims).capitalize()} ended only because rank {death.rank} had."
+    if group.restarts:
+        cause = group.earlier if group.earlier and group.earlier.how == "error" else None
+        after = f", last after rank {cause.rank} failed ({cause.message})" if cause else ""
+        yield f"The job was restarted {counted(group.restarts, 'time')}{after}. Only its last attempt is judged."

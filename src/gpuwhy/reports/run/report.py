@@ -1,0 +1,105 @@
+"""`gpuwhy run` and `gpuwhy show`: from a record to a report."""
+
+from __future__ import annotations
+
+import contextlib
+from functools import partial
+from pathlib import Path
+from typing import Any, Iterator, Sequence
+
+from gpuwhy.analyse import subjects
+from gpuwhy.analyse.process import Subject
+from gpuwhy.errors import GpuwhyError
+from gpuwhy.facts import Facts
+from gpuwhy.facts.job import Job
+from gpuwhy.record import reader
+from gpuwhy.report import Report, status_of
+from gpuwhy.reports.run import programs, ranks, wording
+from gpuwhy.reports.run.installed import with_command
+from gpuwhy.reports.run.lines import lines_of
+from gpuwhy.reports.run.picture import picture_of
+from gpuwhy.reports.run.proof import with_proof
+from gpuwhy.rules import judge
+
+MEMORY_PARTS = ("total", "used", "parameters", "gradients", "optimizer", "activations", "cache", "context", "others")
+_OF_DAMAGE = (
+    *(LookupError, TypeError, ValueError, ArithmeticError, AttributeError),
+    *(RecursionError, StopIteration, AssertionError, MemoryError),
+)
+
+
+def report_on(*folders: Path) -> Report:
+    """Several folders are the nodes or tasks of one job."""
+    with minding_damage(folders):
+        return report_of(subjects(folders), folders)
+
+
+@contextlib.contextmanager
+def minding_damage(folders: Sequence[Path]) -> Iterator[None]:
+    try:
+        yield
+    except _OF_DAMAGE as error:
+        which = f"the record in {folders[0]}" + " or one that goes with it" * (len(folders) > 1)
+        raise GpuwhyError(f"{which} is damaged, and cannot be judged ({error!r})") from error
+
+
+def report_of(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
+    if not found:
+        unseen = wording.nothing_seen(reader.read(folders[0]))
+        return Report("unknown", unseen, metrics={"steps": 0, "record": str(folders[0])})
+    report = _of_program(found, folders)
+    if not found[0].programs:
+        return report
+    return programs.merged(report, found[0], lambda other: _of_program([other], folders))
+
+
+def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
+    record, process, facts, job = found[0].record, found[0].process, found[0].facts, found[0].job
+    findings, failures = judge(facts)
+    findings = ranks.findings_of(found, facts.group, findings) if facts.group else findings
+    doubtful = found[0].died or wording.doubt_about_end(facts) or wording.is_starved(facts, job)
+    report = Report(
+        status_of(findings, enough_to_judge=bool(job.timing or job.period) and not doubtful),
+        wording.verdict(facts, job, findings),
+        with_proof(with_command(findings, found[0]), found[0]),
+        {**_metrics(facts, job), "exit_code": record.supervisor.last("exit").get("code"), "record": str(record.folder)},
+        (*wording.unknown(record, process, job), *failures),
+        tuple(wording.notes(record, process, facts, job)),
+        lines=lines_of(job),
+        picture=partial(picture_of, record, process, job, findings),
+    )
+    return ranks.with_ranks(report, facts.group, found[0], folders) if facts.group else report
+
+
+def _rounded(value: float | None, digits: int = 3) -> float | None:
+    return None if value is None else round(value, digits)
+
+
+def _metrics(facts: Facts, job: Job) -> dict[str, Any]:
+    timing, model = job.timing, next(iter(job.models), None)
+    given, contents = job.memory.input, job.memory.contents
+    return {
+        "device": job.device or next((f"cuda:{gpu.cuda_index}" for gpu in job.gpus), None),
+        "batch_device": model and model.batch_device,
+        "gpus": [
+            {"index": gpu.index, "cuda_index": gpu.cuda_index, "name": gpu.name, "uuid": gpu.uuid} for gpu in job.gpus
+        ],
+        "framework": job.framework,
+        "torch": facts.install.torch and facts.install.torch.version,
+        "trains": job.trains,
+        "steps": job.steps,
+        "step_ms": _rounded(timing.step * 1000 if timing else None),
+        "steps_per_s": _rounded(1 / timing.step if timing else None),
+        "samples_per_s": _rounded(timing.samples / timing.step if timing and timing.samples else None, 1),
+        "epoch_s": _rounded(timing.epoch if timing else None),
+        "startup_s": _rounded(job.startup),
+        "startup_parts_s": {part.kind: round(part.seconds, 3) for part in job.preparations} or None,
+        "gpu_busy": _rounded(job.busy),
+        "gpu_busy_range": [round(share, 3) for share in timing.busy_range] if timing and timing.busy_range else None,
+        "max_batch_size": job.memory.max_batch,
+        "batch_size": given and given.batch,
+        "input_shape": list(given.shape) if given and given.shape else None,
+        "memory": contents and {f"{name}_bytes": getattr(contents, name) for name in MEMORY_PARTS},
+        "gpu_busy_source": timing.busy_source if timing else job.period and job.period.busy_source,
+        "waiting_for_requests": _rounded(job.period.waiting if job.period else None),
+    }

@@ -1,0 +1,1 @@
+"""The report on the jobs that are running now."""

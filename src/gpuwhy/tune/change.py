@@ -1,0 +1,74 @@
+"""One change to a job, in the two forms that must agree: injected into a trial, and written for the user."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Sequence
+
+from gpuwhy.report import Edit
+from gpuwhy.tune.overrides import Override
+from gpuwhy.tune.settings import ALTER_TRAINING
+from gpuwhy.tune.sources import Rewrite
+
+
+@dataclass(frozen=True)
+class Change:
+    settings: tuple[tuple[str, object], ...] = ()
+    overrides: tuple[Override, ...] = ()
+    held: tuple[tuple[str, str | None], ...] = ()  # variables that a trial holds, whatever the job assigns
+    # What the user gets.
+    rewrites: tuple[Rewrite, ...] = ()
+    flags: tuple[tuple[str, str], ...] = ()  # options of the job's command
+    variables: tuple[tuple[str, str | None], ...] = ()  # for the shell; None unsets one
+    by_hand: tuple[Edit, ...] = ()  # where there is no source of the user's that can be rewritten safely
+    unwritten: tuple[Override, ...] = ()  # the overrides that stand for those
+    notes: tuple[str, ...] = ()
+    batch_ratios: tuple[float, ...] = ()  # how much more a step then does
+
+    def __add__(self, other: Change) -> Change:
+        both: dict[str, Any] = {
+            part.name: getattr(self, part.name) + getattr(other, part.name) for part in fields(self)
+        }
+        return Change(**both)
+
+    def then(self, later: Change) -> Change:
+        """torch refuses the workers' options where there are none, so taking the workers away begins afresh."""
+        for_workers = any(value and key in ("persistent_workers", "prefetch_factor") for key, value in self.settings)
+        return later.settled if for_workers and ("num_workers", 0) in later.settings else self + later.settled
+
+    @property
+    def settled(self) -> Change:
+        """Call on the whole of one fix's change, to note whether a patched program still needs it injected."""
+        return replace(self, unwritten=self.overrides if self.by_hand and not self.rewrites else ())
+
+    @property
+    def label(self) -> str:
+        pairs = (f"{key}={'off' if value is False else value}" for key, value in dict(self.settings).items())
+        return ", ".join(pairs) or "as it is"
+
+    @property
+    def alters_training(self) -> bool:
+        return any(key in ALTER_TRAINING for key, _ in self.settings)
+
+    def command(self, words: Sequence[str]) -> list[str]:
+        changed = list(words)
+        for flag, value in dict(self.flags).items():
+            index = flag_index(changed, flag)
+            if index is None:
+                changed += [flag, value]
+            elif changed[index] == flag:
+                changed[index + 1 : index + 2] = [value]
+            else:
+                changed[index] = f"{flag}={value}"
+        return changed
+
+
+def flag_index(words: Sequence[str], flag: str) -> int | None:
+    """Of its last use, which is the one that counts."""
+    return max((index for index, word in enumerate(words) if word.partition("=")[0] == flag), default=None)
+
+
+def is_direct(words: Sequence[str]) -> bool:
+    """Whether the script's options are all in this command, and not in a shell script or a file that it names."""
+    from_file = len(words) > 1 and words[-1].endswith((".json", ".yaml", ".yml")) and words[-2].endswith(".py")
+    return any(word.endswith(".py") or word == "-m" for word in words) and not from_file

@@ -1,0 +1,159 @@
+"""Gives a loader options, at the place where it is made, in a way that is right for all that is made there."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Mapping, Sequence
+
+import libcst as cst
+
+from gpuwhy import frameworks
+from gpuwhy.analyse.process import Subject
+from gpuwhy.facts.job import Job, Loader
+from gpuwhy.frameworks import injection
+from gpuwhy.tune import configs, syntax
+from gpuwhy.tune.change import Change, is_direct
+from gpuwhy.tune.made import Made, made_for, made_in
+from gpuwhy.tune.origin import Route, Site, calls_of_helper, in_place, route
+from gpuwhy.tune.overrides import Place, through
+from gpuwhy.tune.sources import called, source_at
+
+_NEED_WORKERS = {"persistent_workers": "{workers} > 0", "prefetch_factor": "{value} if {workers} > 0 else None"}
+UNSEEN = (
+    "The patch also gives workers to a loader that the same function makes later, which was not seen. Keep "
+    "num_workers=0 for that one if its dataset is an IterableDataset, or holds an open file or CUDA tensors."
+)
+
+
+class ObstacleError(Exception):
+    """Why a change that the diagnosis points to must not be made."""
+
+
+class LoaderEditor:
+    def __init__(self, subject: Subject, command: Sequence[str], loader: Loader) -> None:
+        self._subject, self._command, self._loader = subject, command, loader
+        self._framework, self._point = frameworks.named(loader.builder), _point_of(subject.job, loader)
+        self._location = self._framework.loader_place(subject.job, loader)
+        self._source, self._line = source_at(self._location), self._location.line if self._location else None
+
+    def change(self, wanted: Mapping[str, object]) -> Change:
+        options = {name: value for name, value in wanted.items() if self._has_option(name, value)}
+        sites = self._sites()
+        if not sites and self._source and self._point is injection.TORCH:
+            # A library's function makes the loader. Only what the call already names is known to be its option.
+            calls = [call for call in self._source.at(cst.Call, self._line) if syntax.argument(call, "num_workers")]
+            options = {name: options[name] for name in options if all(syntax.argument(call, name) for call in calls)}
+            sites = [Site(self._source, call) for call in calls]
+        return sum((self._at(site, options) for site in sites), Change()) if sites else self._without_a_call(options)
+
+    def _has_option(self, name: str, value: object) -> bool:
+        offered = self._framework.set_loader(self._subject.job, self._loader, {name: value})
+        return name in self._point.options and offered is not None
+
+    def _sites(self) -> list[Site]:
+        source, point = self._source, self._point
+        if not source:
+            return []
+        if point.in_config:
+            return [Site(source, call) for call in configs.entries(source, point.holder, self._line)]
+        made = made_for(self._subject, self._loader) if point is injection.TORCH else []
+        pattern = "|".join([point.written, *(re.escape(one.kind) for one in made)])
+        callers = dict.fromkeys(one.frames[1:] for one in made) or [()]
+        return [Site(source, call, outer) for call in source.calls_at(self._line, pattern) for outer in callers]
+
+    def _at(self, site: Site, options: Mapping[str, object]) -> Change:
+        point, change, workers = self._point, Change(), self._workers_as_written(site)
+        for name, value in self._safe(options, [site.place]).items():
+            if name in _NEED_WORKERS:
+                code = _NEED_WORKERS[name].format(workers=workers, value=value) if workers else repr(value)
+                rewrite = syntax.set_argument(site.source, site.call, point.options[name], code)
+                found = Route(Change(rewrites=(rewrite,)), (site.place,))
+            elif (name, value) == ("num_workers", 0):
+                found = self._without_workers(site)
+            else:
+                found = self._route(site, name, value)
+            if name == "num_workers":
+                workers = None if found.in_place else workers or name
+            injected = through(point, name, value, () if point.in_config else found.places)
+            change += found.change + Change(((name, value),), (injected,))
+        return change
+
+    def _without_workers(self, site: Site) -> Route:
+        """Only for this loader, and with the options that torch refuses where there are no workers."""
+        torch, point = self._subject.facts.install.torch, self._point
+        unset = "2" if torch and (torch.version or "").startswith("1.") else "None"
+        rewrites = [
+            syntax.set_argument(site.source, site.call, point.options[name], code)
+            for name, code in (("persistent_workers", "False"), ("prefetch_factor", unset))
+            if name in point.options and (syntax.argument(site.call, point.options[name]) or syntax.unpacked(site.call))
+        ]
+        wish = site, point.options["num_workers"], "0", self._position(site, "num_workers")
+        found = in_place(*wish) if rewrites else route(*wish, self._command, narrow=True)
+        return replace(found, change=found.change + Change(rewrites=tuple(rewrites)))
+
+    def _position(self, site: Site, name: str) -> int | None:
+        return self._point.positions.get(name) if called(site.call) == "DataLoader" else None
+
+    def _route(self, site: Site, name: str, value: object) -> Route:
+        """Where the edit would reach a loader that cannot take it, or may not, a narrower one is looked for."""
+        position = self._position(site, name)
+        wide, narrow = (
+            route(site, self._point.options[name], repr(value), position, self._command, way) for way in (False, True)
+        )
+        if name != "num_workers":
+            return wide
+        found = narrow if self._obstacle(wide.places, value) or self._reaches_unseen(site, wide) else wide
+        obstacle = self._obstacle(found.places, value)
+        if obstacle:
+            raise ObstacleError(obstacle)
+        if self._point is injection.TORCH and self._reaches_unseen(site, found):
+            return replace(found, change=found.change + Change(notes=(UNSEEN,)))
+        return found
+
+    def _reaches_unseen(self, site: Site, found: Route) -> bool:
+        """Such as a test loader that is made after training, of which nothing is known."""
+        shared = [(*site.place, *call) for call in calls_of_helper(site)] if found.in_place else []
+        return any(not self._affected([place]) for place in (*found.places, *shared))
+
+    def _affected(self, places: Sequence[Place]) -> list[Made]:
+        """A framework's options reach all of its loaders."""
+        return [made for made in made_in(self._subject) if self._point is not injection.TORCH or made.is_at(places)]
+
+    def _obstacle(self, places: Sequence[Place], workers: object) -> str | None:
+        return next(filter(None, (made.obstacle(workers) for made in self._affected(places))), None)
+
+    def _safe(self, options: Mapping[str, object], places: Sequence[Place]) -> dict[str, object]:
+        changing = any(made.changes for made in self._affected(places))
+        return {name: value for name, value in options.items() if name != "persistent_workers" or not changing}
+
+    def _workers_as_written(self, site: Site) -> str | None:
+        """An expression for their number, unless it is a plain one. Another caller, or another day, may give 0."""
+        name, packs = self._point.options["num_workers"], syntax.unpacked(site.call)
+        given = syntax.argument(site.call, name, self._point.positions.get("num_workers"))
+        if given and not syntax.is_literal(given.value):
+            simple = isinstance(given.value, (cst.Name, cst.Attribute, cst.Subscript, cst.Call))
+            return ("{}" if simple else "({})").format(site.source.code(given.value))
+        return f'{site.source.code(packs[0].value)}.get("{name}", 0)' if len(packs) == 1 and not given else None
+
+    def _without_a_call(self, wanted: Mapping[str, object]) -> Change:
+        point, where = self._point, self._location
+        places = [((where.file, where.line, where.line),)] if where and where.line and not point.holder else []
+        obstacle = self._obstacle(places, wanted.get("num_workers"))
+        if obstacle:
+            raise ObstacleError(obstacle)
+        options = self._safe(wanted, places)
+        change = Change(tuple(options.items()), tuple(through(point, *option, places) for option in options.items()))
+        named = {point.options[name]: value for name, value in options.items()}
+        if point.flags_by and where and point.flags_by in (where.code or "") and is_direct(self._command):
+            return change + Change(flags=tuple((f"--{name}", str(value)) for name, value in named.items()))
+        inherited = configs.override_inherited(self._source, point.holder, named) if point.in_config else None
+        edit = None if inherited else self._framework.set_loader(self._subject.job, self._loader, options)
+        return change + Change(rewrites=(inherited,) if inherited else (), by_hand=(edit,) if edit else ())
+
+
+def _point_of(job: Job, loader: Loader) -> injection.InjectionPoint:
+    point = injection.LOADERS.get(loader.builder, injection.TORCH)
+    if point is injection.MMENGINE and not loader.trains:
+        return injection.MMENGINE_VALIDATION if job.trains else injection.MMENGINE_TEST
+    return injection.TORCH if point is injection.TRAINING_ARGUMENTS and not job.note("arguments") else point

@@ -1,0 +1,190 @@
+"""The report of a tuning: what was tried, what it gained, and the patch."""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from dataclasses import replace
+from typing import Any, Iterator, Sequence
+
+from gpuwhy import shell
+from gpuwhy.report import Finding, Fix, Report
+from gpuwhy.tune import promise, sources
+from gpuwhy.tune.search import UNCHANGED, Tuning
+from gpuwhy.tune.table import table_of
+from gpuwhy.tune.timing import times
+from gpuwhy.tune.trials import Trial
+from gpuwhy.units import counted, duration
+
+SLOWER_START = 1.0  # seconds
+_OF_THE_RUN_ONLY = ("record", "exit_code", "memory", "steps", "epoch_s", "startup_s", "startup_parts_s")
+_FATES = {
+    None: "The patch is not applied. With --apply, tune writes it, and keeps it only if the program is then faster.",
+    "applied": "The patch is applied, and the patched program itself was measured. To go back: gpuwhy fix --undo",
+    "stale": "The patch was not written, because the file was edited meanwhile.",
+    "unwritable": "The patch was not written: the file, or gpuwhy's folder for undoing it, cannot be written to.",
+    "unchecked": "The patch was not written, because gpuwhy could not check that loader. Apply it once you have.",
+    "no-time": "The patch was not written: the budget left no time to measure the patched program.",
+}
+
+
+def report_of(tuning: Tuning, typed: Sequence[str]) -> Report:
+    diagnosis = tuning.diagnosis.report
+    metrics = {name: value for name, value in diagnosis.metrics.items() if name not in _OF_THE_RUN_ONLY}
+    return Report(
+        diagnosis.status if tuning.diagnosis.timing or diagnosis.status == "problem" else "unknown",
+        _verdict(tuning),
+        tuple(_finding(tuning, finding, typed) for finding in diagnosis.findings),
+        {**metrics, **_metrics(tuning)},
+        diagnosis.unknown,
+        tuple(dict.fromkeys((*_notes(tuning), *tuning.bench.traces.in_words()))),
+        trials=tuple(map(_trial, tuning.bench.launches)),
+        patch=sources.diff(sources.rewritten(tuning.change.rewrites)) if tuning.proven else "",
+        table=table_of(tuning),
+    )
+
+
+def _verdict(tuning: Tuning) -> str:
+    gain, label = tuning.gain, tuning.change.label
+    if not tuning.diagnosis.timing:
+        return _not_measured(tuning)
+    if tuning.change is UNCHANGED:
+        return f"{tuning.diagnosis.report.verdict} {_why_unchanged(tuning)}"
+    if gain and tuning.proven:
+        measure = " in samples a second" * bool(tuning.change.batch_ratios)
+        return (
+            f"With {label} the job is {times(gain.ratio)} as fast{measure} (95% interval: {gain}): a step takes "
+            f"{duration(tuning.step_after)} instead of {duration(tuning.step_before)}."
+        ) + " This alters training." * tuning.change.alters_training
+    if tuning.patch == "taken-back":
+        return f"The patched program was not clearly faster, so the patch for {label} was taken back."
+    if tuning.diagnosis.report.status == "healthy":
+        return f"{tuning.diagnosis.report.verdict} {label} gave no proven gain, so it is left as it is."
+    if gain:
+        again = " The launches disagree widely: tune again when the machine is quieter." * gain.is_doubtful
+        return f"No gain is proven: with {label} the difference is within the noise ({gain}).{again}"
+    failed = tuning.bench.launches[-1].outcome not in ("measured", "out-of-time")
+    why = "a later launch failed" if failed else "the budget ran out: raise --budget"
+    return f"No gain is proven. One launch with {label} was faster, but {why}."
+
+
+def _why_unchanged(tuning: Tuning) -> str:
+    if tuning.diagnosis.report.status == "healthy":
+        return "It is left as it is."
+    if tuning.ran_out:
+        return "The budget left no time to measure a fix: raise --budget."
+    return "Nothing that was tried made it faster." if tuning.tried else "tune has nothing to try for that."
+
+
+def _not_measured(tuning: Tuning) -> str:
+    diagnosis = tuning.diagnosis
+    if diagnosis.outcome == "out-of-time":
+        return f"The job did not make enough steps within {tuning.bench.budget:g} s. Raise --budget."
+    if diagnosis.outcome == "too-short" and diagnosis.report.metrics.get("steps"):
+        return "The job makes too few steps to be timed, so nothing was tried."
+    if diagnosis.report.has_error or not diagnosis.detail:
+        return f"{diagnosis.report.verdict} Nothing was tried."
+    return f"The job fails as it is, so nothing was tried. It said: {diagnosis.detail}"
+
+
+def _is_decided(tuning: Tuning) -> bool:
+    """Neither the budget nor the machine's noise kept the answer from being found."""
+    if tuning.change is UNCHANGED:
+        return bool(tuning.diagnosis.timing) and not tuning.ran_out
+    settled = tuning.patch == "taken-back" or tuning.diagnosis.report.status == "healthy"
+    return settled or bool(tuning.gain and not tuning.gain.is_doubtful)
+
+
+def _metrics(tuning: Tuning) -> dict[str, Any]:
+    """A job that was measured and is best left alone has a speed-up of 1."""
+    gain, proven, timed = tuning.gain, tuning.proven, tuning.diagnosis.timing
+    return {
+        "speedup": round(gain.ratio, 3) if gain and proven else 1.0 if _is_decided(tuning) else None,
+        "speedup_range": [round(gain.low, 3), round(gain.high, 3)] if gain and tuning.patch != "taken-back" else None,
+        "baseline_step_ms": round(tuning.step_before * 1000, 3) if timed else None,
+        "tuned_step_ms": round(tuning.step_after * 1000, 3) if proven else None,
+        "settings": dict(tuning.change.settings) if proven else {},
+        "alters_training": proven and tuning.change.alters_training,
+        "applied": tuning.patch == "applied",
+        "barrier": tuning.bench.place.choice.name,
+        "launches": len(tuning.bench.launches),
+        "tuning_s": round(time.monotonic() - tuning.bench.began, 1),
+    }
+
+
+def _trial(launch: Trial) -> dict[str, Any]:
+    return {
+        "stage": launch.stage,
+        "settings": dict(launch.change.settings),
+        "outcome": launch.outcome,
+        "detail": launch.detail or None,
+        "step_ms": launch.timing and round(launch.timing.step * 1000, 3),
+        "steps": launch.timing and launch.timing.steps,
+        "whole_epochs": bool(launch.timing and launch.timing.whole_epochs),
+        "seconds": round(launch.seconds, 1),
+    }
+
+
+def _finding(tuning: Tuning, finding: Finding, typed: Sequence[str]) -> Finding:
+    """Advice gives way to what was measured."""
+    fixed = [experiment.finding.id for experiment in tuning.kept if tuning.proven]
+    tried = [experiment.finding.id for experiment in tuning.tried]
+    if finding.id in fixed:
+        fix = _proven_fix(tuning, typed) if finding.id == fixed[0] else Fix("The same change fixes this too.")
+    elif finding.is_problem and _is_decided(tuning) and finding.id in tried:
+        fix = Fix("The settings that were tried gave no proven gain here.", (f"gpuwhy rules {finding.id}",))
+    elif finding.id == "job-crashed" and tuning.bench.traces.refused_to_send and _is_of_network(finding):
+        fix = Fix(promise.AFTER_A_REFUSAL)
+    elif finding.fix:
+        fix = replace(finding.fix, proof=None)
+    else:
+        return finding
+    return replace(finding, fix=fix)
+
+
+def _is_of_network(crash: Finding) -> bool:
+    return bool(re.search(r"(?i)\b403\b|connect|forbidden|proxy|ssl|urlopen", " ".join(crash.evidence)))
+
+
+def _proven_fix(tuning: Tuning, typed: Sequence[str]) -> Fix:
+    assert tuning.diagnosis.subject
+    change, syntax = tuning.change, shell.shell_of(tuning.diagnosis.subject.facts.machine)
+    commands = [shell.unset_variable(name, syntax) for name, _ in change.variables]
+    commands += [shell.command(change.command(typed), syntax)] if change.flags else []
+    parts = {
+        "The patch below is applied." if tuning.patch == "applied" else "Apply the patch below.": change.rewrites,
+        "Make this change yourself: there is no place of yours where gpuwhy can write it safely.": change.by_hand,
+        "The value comes from outside the source, so change how you start the job.": commands,
+    }
+    text = " ".join(text for text, applies in parts.items() if applies)
+    return Fix(text, tuple(commands), tuple(dict.fromkeys(change.by_hand)))
+
+
+def _notes(tuning: Tuning) -> Iterator[str]:
+    timing, subject = tuning.diagnosis.timing, tuning.diagnosis.subject
+    if tuning.diagnosis.outcome == "crashed":
+        yield from promise.as_a_cause(tuning.bench.place.choice, tuning.diagnosis.detail)
+    if timing and subject and not subject.job.trains:
+        yield "No training step was seen. If the job trains after this evaluation, leave that out and tune again."
+    if not tuning.proven or not timing or not subject:
+        return
+    yield from tuning.change.notes
+    yield from _start_up(tuning)
+    if not timing.whole_epochs and not timing.ended and subject.job.loaders and subject.job.trains:
+        yield (
+            "An epoch is too long for a trial, so the gain is the first epoch's. It leaves out validation and other "
+            "work between epochs, and is smaller later if the dataset fills a cache."
+        )
+    if tuning.change.rewrites:
+        yield _FATES[tuning.patch]
+    if tuning.patch != "applied" and any(b"\r\n" in rewrite.source.data for rewrite in tuning.change.rewrites):
+        yield "The file has Windows line ends, so a patch copied from this text needs: git apply --ignore-whitespace"
+
+
+def _start_up(tuning: Tuning) -> Iterator[str]:
+    before, after = (min(launch.startup for launch in tuning.timed(side)) for side in (UNCHANGED, tuning.change))
+    saving = tuning.step_before - tuning.step_after / math.prod(tuning.change.batch_ratios)
+    if after - before > max(SLOWER_START, before / 5):
+        steps = counted(math.ceil((after - before) / saving), "step")
+        yield f"Start-up takes {duration(after - before)} longer, which is made up for after {steps}."

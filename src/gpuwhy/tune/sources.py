@@ -1,0 +1,130 @@
+"""The user's source files: finding a call in one, and rewriting it with every other byte left as it is."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Callable, Iterable, Iterator, TypeVar
+
+import libcst as cst
+from libcst import metadata
+
+from gpuwhy.collect.files import decode
+from gpuwhy.location import Location
+from gpuwhy.probe.stacks import is_installed
+from gpuwhy.tune.overrides import Span
+
+Node = TypeVar("Node", bound=cst.CSTNode)
+
+
+class Source:
+    def __init__(self, file: str, data: bytes) -> None:
+        self.file, self.data = file, data
+        self.module = cst.parse_module(data)
+        wrapper = metadata.MetadataWrapper(self.module, unsafe_skip_copy=True)
+        self._positions = wrapper.resolve(metadata.PositionProvider)
+        self._parents = wrapper.resolve(metadata.ParentNodeProvider)
+
+    def all(self, kind: type[Node], within: cst.CSTNode | None = None) -> list[Node]:
+        nodes = [node for node in self._parents if isinstance(node, kind)]
+        return [node for node in nodes if within is None or within in self.around(node)]
+
+    def around(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        """Innermost first."""
+        while node in self._parents:
+            node = self._parents[node]
+            yield node
+
+    def enclosing(self, node: cst.CSTNode, kind: type[Node]) -> Node | None:
+        return next((outer for outer in self.around(node) if isinstance(outer, kind)), None)
+
+    def span(self, node: cst.CSTNode) -> Span:
+        return self.file, self._positions[node].start.line, self._positions[node].end.line
+
+    def at(self, kind: type[Node], line: int | None) -> list[Node]:
+        return [node for node in self.all(kind) if self.span(node)[1] <= (line or 0) <= self.span(node)[2]]
+
+    def calls_at(self, line: int | None, pattern: str) -> list[cst.Call]:
+        """A name that was imported under another counts as what it was."""
+        renamed = {alias.evaluated_alias: alias.evaluated_name for alias in self.all(cst.ImportAlias)}
+        calls = self.at(cst.Call, line)
+        return [call for call in calls if re.fullmatch(pattern, renamed.get(called(call), called(call)))]
+
+    def code(self, node: cst.CSTNode) -> str:
+        return self.module.code_for_node(node)
+
+
+def called(call: cst.Call) -> str:
+    name = call.func.attr if isinstance(call.func, cst.Attribute) else call.func
+    return name.value if isinstance(name, cst.Name) else ""
+
+
+def source_at(location: Location | None) -> Source | None:
+    """None for an installed package, which is never edited, and for a file that could not be written back whole."""
+    return _source(location.file) if location else None
+
+
+@functools.lru_cache(maxsize=None)
+def _source(file: str) -> Source | None:
+    if is_installed(file) or is_installed(os.path.realpath(file)):
+        return None
+    try:
+        source = Source(file, Path(file).read_bytes())
+    except (OSError, ValueError, SyntaxError, RecursionError, cst.ParserSyntaxError):
+        return None
+    return source if source.module.bytes == source.data else None
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    source: Source
+    node: cst.CSTNode
+    into: Callable[[Any], Any]  # takes the node as earlier rewrites have left it
+
+
+class _Rewriter(cst.CSTTransformer):
+    def __init__(self, rewrites: list[Rewrite]) -> None:
+        super().__init__()
+        self._rewrites = rewrites
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        for rewrite in self._rewrites:
+            if rewrite.node is original_node:
+                updated_node = rewrite.into(updated_node)
+        return updated_node
+
+
+def rewritten(rewrites: Iterable[Rewrite]) -> dict[Source, bytes]:
+    by_source: dict[Source, list[Rewrite]] = {}
+    for rewrite in rewrites:
+        by_source.setdefault(rewrite.source, []).append(rewrite)
+    results = {source: source.module.visit(_Rewriter(own)).bytes for source, own in by_source.items()}
+    return {source: data for source, data in results.items() if data != source.data}
+
+
+def diff(files: dict[Source, bytes]) -> str:
+    """As `patch -p1` and `git apply` take it, from the current folder."""
+    rows: list[str] = []
+    for source, data in files.items():
+        name = _shown_name(source.file)
+        before, after = (re.findall(r"[^\n]*\n|[^\n]+", _text(version)) for version in (source.data, data))
+        rows += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", n=2)
+    return "".join(row if row.endswith("\n") else f"{row}\n\\ No newline at end of file\n" for row in rows)
+
+
+def _text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return decode(data)
+
+
+def _shown_name(file: str) -> str:
+    try:
+        return Path(os.path.relpath(file)).as_posix()
+    except ValueError:  # on another drive
+        return Path(file).as_posix()

@@ -1,0 +1,146 @@
+"""Launches the job, as it is or changed, within the budget, and keeps what each launch showed."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Sequence
+
+from gpuwhy.analyse.process import Subject
+from gpuwhy.collect.files import decode
+from gpuwhy.probe import names
+from gpuwhy.probe.errors import without_secrets
+from gpuwhy.record import reader
+from gpuwhy.record.writer import Writer
+from gpuwhy.report import Report
+from gpuwhy.runner.finalize import conclude
+from gpuwhy.tune import process, trackers
+from gpuwhy.tune.barrier import scratch
+from gpuwhy.tune.barrier.base import OUTPUT_FILE
+from gpuwhy.tune.barrier.client import Enclosure
+from gpuwhy.tune.change import Change
+from gpuwhy.tune.overrides import Plan, applied_in
+from gpuwhy.tune.progress import Progress
+from gpuwhy.tune.timing import WARM_UP, Timing, timing_of
+from gpuwhy.tune.traces import Traces
+from gpuwhy.units import duration
+
+Stage = Literal["diagnosis", "search", "proof", "patched"]
+Outcome = Literal["measured", "crashed", "out-of-memory", "hung", "out-of-time", "too-short", "no-effect"]
+
+SECONDS, STEPS = 2.5, 30  # that a launch measures at the least
+ROUNDS = 8  # of batches from each worker
+EPOCH_SHARE, LAUNCH_SHARE, SHORT_SHARE = 1 / 30, 1 / 10, 1 / 25  # of the budget
+HANG_TIMES, HANG_SLACK = 3, 10.0  # against the diagnosis
+CLOSING = 1.0  # seconds kept for ending a launch and reporting
+
+
+@dataclass(frozen=True)
+class Trial:
+    change: Change
+    stage: Stage
+    outcome: Outcome
+    seconds: float
+    report: Report
+    subject: Subject | None
+    timing: Timing | None = None
+    detail: str = ""
+    startup: float = 0.0
+
+    @property
+    def step(self) -> float:
+        """For as much work as the unchanged job does in one."""
+        return self.timing.step / math.prod(self.change.batch_ratios) if self.timing else math.inf
+
+
+class Trials:
+    def __init__(self, command: Sequence[str], budget: float, place: Enclosure, progress: Progress) -> None:
+        self.command, self.budget, self.place, self._progress = command, budget, place, progress
+        self.began = time.monotonic()
+        self.launches: list[Trial] = []
+        self.traces = Traces(place.terms, str(place.scratch))
+
+    @property
+    def left(self) -> float:
+        return self.began + self.budget - CLOSING - time.monotonic()
+
+    def affords(self, count: int) -> bool:
+        usual = [launch.seconds for launch in self.launches if launch.timing]
+        return self.left > count * sum(usual) / len(usual)
+
+    def launch(self, change: Change, stage: Stage, injected: Change | None = None) -> Trial:
+        """`injected` is the part of the change that the files do not already hold."""
+        folder, began, day = self.place.scratch / str(len(self.launches)), time.monotonic(), time.time()
+        folder.mkdir()
+        command, injected = change.command(self.command), change if injected is None else injected
+        writer, off, wanted = Writer.begin(folder, command), trackers.plan(folder), self._wanted(change)
+        Plan(off.overrides + injected.overrides, {**off.variables, **dict(injected.held)}, wanted).write(folder)
+        patience = HANG_TIMES * self.launches[0].seconds + HANG_SLACK + wanted["most"] if self.launches else math.inf
+        seconds = min(patience, self.left)
+        self._progress.begin(len(self.launches) + 1, stage, change.label)
+        in_time = process.run(command, writer, seconds, self.place, self.traces, lambda: self._tick(folder))
+        launch = _read(writer, change, stage, bool(wanted["epoch_ends"]))
+        if not in_time:
+            outcome: Outcome = "hung" if seconds == patience else "out-of-time"
+            launch = replace(launch, outcome=outcome, timing=None, detail=f"stopped after {seconds:.0f} s")
+        elif launch.timing and _missed(change, injected, applied_in(folder)):
+            launch = replace(launch, outcome="no-effect", timing=None, detail="the change did not reach the job")
+        startup = launch.timing.first - day if launch.timing else 0.0
+        self.launches.append(replace(launch, seconds=time.monotonic() - began, startup=startup))
+        result = f"{duration(launch.timing.step)} a step" if launch.timing else launch.outcome.replace("-", " ")
+        self._progress.end(result)
+        scratch.remove(str(folder))  # its stand-ins may be as large as checkpoints
+        return self.launches[-1]
+
+    def _tick(self, folder: Path) -> None:
+        self._progress.tick("measuring" if (folder / names.STEPPING_MARK).exists() else "starting", self.left)
+
+    def _wanted(self, change: Change) -> dict[str, Any]:
+        """Ends of epochs are measured in all launches or in none. The diagnosis finds out whether they come soon."""
+        seconds, most = min(SECONDS, self.budget * SHORT_SHARE), self.budget * LAUNCH_SHARE
+        wanted = {"seconds": seconds, "steps": STEPS, "warm_up": WARM_UP, "most": most}
+        first = self.launches[0] if self.launches else None
+        if not first or not first.timing or not first.subject:
+            return {**wanted, "epoch_ends": 1, "longest_epoch": self.budget * EPOCH_SHARE}
+        asked = dict(change.settings).get("num_workers")
+        workers = asked if isinstance(asked, int) else max([0, *(one.workers for one in first.subject.job.loaders)])
+        return {
+            **wanted,
+            "steps": max(STEPS, ROUNDS * workers),
+            "most": min(1.5 * most, 2 * first.timing.seconds + 2 * SECONDS),
+            "epoch_ends": 2 * first.timing.whole_epochs,  # the first epoch may fill a cache, or load a metric
+            "longest_epoch": self.budget,
+        }
+
+
+def _missed(change: Change, injected: Change, applied: set[str]) -> bool:
+    """A batch that has not grown would pass for a large gain, so that alone is enough."""
+    missing = {one.setting for one in injected.overrides if one.places or one.setting == "batch_size"} - applied
+    return "batch_size" in missing or (not change.flags and 0 < len(missing) == len(dict(change.settings)))
+
+
+def _read(writer: Writer, change: Change, stage: Stage, whole_epochs: bool) -> Trial:
+    report, subject = conclude(writer, os.environ)
+    launch = Trial(change, stage, "too-short", 0.0, report, subject)
+    code, crash = report.metrics.get("exit_code"), subject and subject.job.crash
+    record = subject.record if subject else reader.read(writer.folder)
+    if crash or code or record.supervisor.last("exit").get("code"):
+        full = any(finding.id.startswith("oom-") or finding.id == "host-out-of-memory" for finding in report.findings)
+        detail = crash.message if crash else _last_words(writer.folder) or f"exit code {code}"
+        return replace(launch, outcome="out-of-memory" if full else "crashed", detail=detail)
+    # The rank that stopped the trial may not be the one that the report is about.
+    timed = max(
+        reader.read(writer.folder).processes, key=lambda one: len(one.last("stopwatch").get("marks", ())), default=None
+    )
+    timing = timing_of(timed, subject.job, whole_epochs) if timed and subject else None
+    return replace(launch, outcome="measured", timing=timing) if timing else launch
+
+
+def _last_words(folder: Path) -> str:
+    with open(folder / OUTPUT_FILE, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 2000))
+        lines = decode(file.read()).strip().splitlines()
+    return without_secrets(lines[-1].strip())[:300] if lines else ""
