@@ -31,6 +31,7 @@ class Fix:
     commands: tuple[str, ...] = ()  # complete, and quoted for the user's shell
     edits: tuple[Edit, ...] = ()
     proof: str | None = None  # the command that measures what the fix gains
+    alternatives: tuple[str, ...] = ()  # other options and background, which the short report leaves out
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Finding:
     location: Location | None = None
     fix: Fix | None = None
     data: Mapping[str, Any] = field(default_factory=dict)
+    key_evidence: int = 1  # the short report shows so many lines of the evidence
 
     @property
     def is_problem(self) -> bool:
@@ -158,7 +160,8 @@ class Report:
         document = {"schema": SCHEMA, **_plain(asdict(replace(self, picture=None)))}
         del document["table"], document["picture"]
         for finding in document["findings"]:
-            finding["fix"] = finding["fix"] or {"text": "", "commands": [], "edits": [], "proof": None}
+            del finding["key_evidence"]
+            finding["fix"] = finding["fix"] or _plain(asdict(Fix("")))
         return document
 
 

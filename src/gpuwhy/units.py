@@ -44,3 +44,7 @@ def moment(seconds: float) -> str:
     with contextlib.suppress(OverflowError, OSError, ValueError, TypeError):
         return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
     return "an unknown day"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.1f}x" if ratio < 9.95 else f"{ratio:.0f}x"

@@ -29,7 +29,7 @@ class Run:
     def words(self):
         """All that the first finding says."""
         fix = self.first["fix"]
-        said = [self.first["summary"], *self.first["evidence"], fix["text"], *fix["commands"]]
+        said = [self.first["summary"], *self.first["evidence"], fix["text"], *fix["commands"], *fix["alternatives"]]
         return " ".join([*said, *(edit["code"] for edit in fix["edits"])])
 
     def finding(self, identifier):

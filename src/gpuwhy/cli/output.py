@@ -18,8 +18,14 @@ if TYPE_CHECKING:
     from gpuwhy.report import Report
 
 
+_FORMAT_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "json", ".md": "markdown", ".markdown": "markdown"}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=render.FORMATS, default="text", help="the report's form (default: text)")
+    parser.add_argument(
+        "--format", choices=render.FORMATS, help="the report's form (default: by the name that -o gives, or text)"
+    )
+    parser.add_argument("--verbose", action="store_true", help="show all the evidence, and other ways to fix it")
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="write the report to FILE, which is new or an earlier report"
     )
@@ -32,14 +38,17 @@ def refuse_to_overwrite(inputs: Iterable[str], options: argparse.Namespace) -> N
 
 
 def check_destination(options: argparse.Namespace) -> None:
-    if getattr(options, "output", None) not in (None, "-"):
-        destination.check(options.output)
-        _hint_at_format(options)
+    """Also settles the format, where only the file's name gives it."""
+    path = getattr(options, "output", None)
+    if getattr(options, "format", "") is None:
+        options.format = _FORMAT_BY_SUFFIX.get(os.path.splitext(path or "")[1].lower(), "text")
+    if path is not None and path != "-":
+        destination.check(path)
 
 
 def emit(report: Report, options: argparse.Namespace, stream: TextIO | None = None) -> int:
     """Write the report where the options say, and return the exit code that it calls for."""
-    deliver(lambda file: render.write(report, file, options.format), options, stream)
+    deliver(lambda file: render.write(report, file, options.format, options.verbose), options, stream)
     return int(report.has_error)
 
 
@@ -75,9 +84,3 @@ def _to_file(write: Callable[[TextIO], None], path: str, format: str, newline: s
     write(buffer := io.StringIO())
     text = buffer.getvalue() if format == "json" else sealed(buffer.getvalue(), __version__, hidden=format != "text")
     return destination.store(path, text.replace("\n", newline).encode())
-
-
-def _hint_at_format(options: argparse.Namespace) -> None:
-    """A file's name does not choose the format, though it is easy to expect that."""
-    if options.format == "text" and options.output.lower().endswith((".html", ".htm")):
-        say(f"{options.output} will hold plain text. For a page, add --format html.")

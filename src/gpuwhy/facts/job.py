@@ -7,6 +7,7 @@ from typing import Any, Literal, Mapping
 
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.memory import Memory
+from gpuwhy.facts.origins import Origin
 from gpuwhy.location import Location
 
 MANY_COPIES = 8  # from one line in one step
@@ -96,6 +97,7 @@ class Loader:
     pool: WorkerPool | None = None
     maker: str | None = None  # the function that the line at made_at calls, if that is not DataLoader itself
     maker_takes: tuple[str, ...] = ()  # which of the loader's options that function has too
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # by DataLoader's name for the option
 
 
 @dataclass(frozen=True)
@@ -294,6 +296,8 @@ class Job:
     rank: int | None = None
     processes: int = 1  # that took steps side by side
     generates: bool = False  # the model is called by generate(), a token at a time
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # of batch_size, accumulation, device and precision
+    command: tuple[str, ...] | None = None  # as the user typed it
 
     @property
     def device(self) -> str | None:

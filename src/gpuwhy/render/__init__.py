@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 FORMATS = ("text", "json", "markdown", "html")
 
 
-def write(report: Report, stream: TextIO, format: str = "text") -> None:
+def write(report: Report, stream: TextIO, format: str = "text", verbose: bool = False) -> None:
+    """Only text has a short form. The other formats are the same with `verbose`."""
     from gpuwhy.render import gate
 
-    importlib.import_module(f"{__name__}.{format}").write(gate.passed(report), stream)
+    options = {"verbose": verbose} if format == "text" else {}
+    importlib.import_module(f"{__name__}.{format}").write(gate.passed(report), stream, **options)
     stream.flush()

@@ -66,7 +66,8 @@ def _strings(value: object) -> Iterator[str]:
 
 
 def _figures(report: Report) -> Iterator[str]:
-    yield from plain.timing(report)
+    yield from plain.bars(report)
+    yield from plain.course(report)
     yield from plain.memory(report)
     yield from plain.table(report, public=True)
     width = max((len(link.name) for link in report.links), default=0)

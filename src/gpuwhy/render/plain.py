@@ -20,6 +20,8 @@ KINDS = {
     "other": "other work",
 }
 
+STATES = {"fine": "ok", "broken": "failed", "unknown": "unknown"}
+
 NO_LINE = "(no line of yours)"
 USEFUL_BATCH, USEFUL_GROWTH = 4096, 16  # beyond both, memory is no limit to the job
 _CONTENTS = {
@@ -114,26 +116,36 @@ def doing(line: LineShare, lines: Sequence[LineShare]) -> str:
     return f"in {line.inside}" if line.inside and (repeated or not code) else code
 
 
-def timing(report: Report) -> list[str]:
-    """The lines that say how fast a run went. Empty for a report that is not about a run."""
+def bars(report: Report) -> list[str]:
+    """A run's GPU utilization, speed and GPU memory. Empty for a report that is not about a run."""
     metrics = report.metrics
-    speed, course = [], []
+    speeds = []
     if metrics.get("step_ms") is not None:
-        speed.append(f"{duration(metrics['step_ms'] / 1000)} a step")
+        speeds.append(f"{duration(metrics['step_ms'] / 1000)}/step")
     if metrics.get("samples_per_s"):
-        speed.append(f"{number(metrics['samples_per_s'])} samples/s" + " a rank" * (metrics.get("ranks", 1) > 1))
-    if metrics.get("steps"):
-        course.append(counted(metrics["steps"], "step"))
-    if metrics.get("epoch_s"):
-        course.append(f"{duration(metrics['epoch_s'])} an epoch")
-    if metrics.get("startup_s") is not None:
-        course.append(f"after {duration(metrics['startup_s'])} of start-up")
-    first = ", ".join(speed)
+        speeds.append(f"{number(metrics['samples_per_s'])} samples/s" + " a rank" * (metrics.get("ranks", 1) > 1))
+    first = ", ".join(speeds)
     if metrics.get("gpu_busy") is not None:
         low, high = metrics.get("gpu_busy_range") or (None, None)
         busy = f"{metrics['gpu_busy']:.0%}" if low is None else f"{low:.0%} to {high:.0%}"
-        first = f"GPU  {bar(metrics['gpu_busy'])}  {busy} busy   {first}".rstrip()
-    return [line for line in (first, ", ".join(course)) if line]
+        first = f"GPU utilization  {bar(metrics['gpu_busy'])}  {busy}   {first}".rstrip()
+    held = metrics.get("memory") or {}
+    used, total = held.get("used_bytes"), held.get("total_bytes")
+    second = f"GPU memory       {bar(min(1, used / total))}  {size(used)} of {size(total)}" if used and total else ""
+    return [line for line in (first, second) if line]
+
+
+def course(report: Report) -> list[str]:
+    """How long a run went on, as one line or none."""
+    metrics = report.metrics
+    parts = []
+    if metrics.get("steps"):
+        parts.append(counted(metrics["steps"], "step"))
+    if metrics.get("epoch_s"):
+        parts.append(f"{duration(metrics['epoch_s'])} an epoch")
+    if metrics.get("startup_s") is not None:
+        parts.append(f"after {duration(metrics['startup_s'])} of start-up")
+    return [", ".join(parts)] if parts else []
 
 
 def memory(report: Report) -> list[str]:

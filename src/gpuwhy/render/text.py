@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import textwrap
-from typing import TYPE_CHECKING, Callable, TextIO
+from typing import TYPE_CHECKING, Callable, Sequence, TextIO
 
 from gpuwhy.probe.secrets import Secrets
 from gpuwhy.prose import clipped
-from gpuwhy.render import plain
-from gpuwhy.report import Finding, Report
+from gpuwhy.render import brief, plain
+from gpuwhy.report import Finding, LineShare, Report
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -80,17 +81,26 @@ class Page:
                 lead = " " * len(lead)
 
 
-def write(report: Report, stream: TextIO) -> None:
+def write(report: Report, stream: TextIO, verbose: bool = False) -> None:
+    """The short form gives each finding's cause, place and one action. `verbose` gives all that the JSON holds."""
     page = Page(stream, filtered=True)
     page.prose(report.verdict, style="bold")
-    _figures(page, report)
-    _lines(page, report)
+    _figures(page, report, verbose)
+    lines = report.lines if verbose else brief.lines(report)
+    _lines(page, report, lines)
     problems = [finding for finding in report.findings if finding.is_problem]
-    for index, finding in enumerate(problems, 1):
-        _finding(page, finding, f"{index}. ")
-    for finding in report.findings:
-        if not finding.is_problem:
-            _finding(page, finding, "i  ")
+    leads = [f"{number}. " for number in range(1, len(problems) + 1)]
+    remarks = [finding for finding in report.findings if not finding.is_problem]
+    was_minor = False
+    for finding, lead in itertools.zip_longest([*problems, *remarks], leads, fillvalue="i  "):
+        assert isinstance(finding, Finding)
+        minor = not verbose and brief.is_minor(finding, report)
+        if not (minor and was_minor):
+            page.line()
+        _heading(page, finding, lead)
+        if not minor:
+            _body(page, finding if verbose else brief.shortened(finding, lines), " " * len(lead))
+        was_minor = minor
     _patch(page, report.patch)
     if report.unknown or report.notes:
         page.line()
@@ -100,45 +110,47 @@ def write(report: Report, stream: TextIO) -> None:
         page.prose(text, style="dim")
 
 
-def _figures(page: Page, report: Report) -> None:
-    timing, table = plain.timing(report), plain.table(report, width=page.table_width)
-    if timing or table or plain.memory(report) or report.links or report.series:
+def _figures(page: Page, report: Report, verbose: bool) -> None:
+    bars, table = plain.bars(report), plain.table(report, width=page.table_width)
+    if bars or table or report.links or report.series:
         page.line()
-    for row in timing:
+    for row in (*bars, *plain.course(report)) if verbose else bars:
         page.line(f"  {row}")
-    if plain.memory(report):
-        page.prose("\n".join(plain.memory(report)), "  Memory  ")
-    if timing and table:
+    if verbose and plain.memory(report):
+        page.prose("\n".join(plain.memory(report)), "  ")
+    if bars and table:
         page.line()
     for row in table:
         page.line(f"  {row}")
     width = max((len(link.name) for link in report.links), default=0)
     for link in report.links:
-        page.prose(link.detail, f"  {link.state:<8} {link.name:<{width}}  ", lead_style=COLOURS[link.state])
+        state = plain.STATES[link.state]
+        page.prose(link.detail, f"  {state:<8} {link.name:<{width}}  ", lead_style=COLOURS[link.state])
     for series in report.series:
         page.line(f"  {series.label}  |{plain.sparkline(series.values, max(20, page.width - len(series.label) - 6))}|")
 
 
-def _lines(page: Page, report: Report) -> None:
-    if not report.lines:
+def _lines(page: Page, report: Report, lines: Sequence[LineShare]) -> None:
+    if not lines:
         return
     page.line()
     page.line(f"  {plain.lines_title(report)}")
-    places = [plain.line_place(row) for row in report.lines]
-    for row, place in zip(report.lines, places):
+    places = [plain.line_place(row) for row in lines]
+    for row, place in zip(lines, places):
         head = f"  {plain.line_head(row)}  "
         place = place.ljust(max(map(len, places)))
-        code = plain.doing(row, report.lines)
+        code = plain.doing(row, lines)
         room = max(20, page.width - len(head) - len(place) - 2)
         page.line(head, (place, "cyan"), "  " + clipped(code, room))
 
 
-def _finding(page: Page, finding: Finding, lead: str) -> None:
-    indent = " " * len(lead)
+def _heading(page: Page, finding: Finding, lead: str) -> None:
     tag = finding.id if finding.confidence == "measured" else f"{finding.id}, likely"
     colour = COLOURS.get(finding.severity, "")
-    page.line()
     page.prose(f"{finding.summary} [{tag}]", lead, f"bold {colour}" if colour else "", colour)
+
+
+def _body(page: Page, finding: Finding, indent: str) -> None:
     for text in finding.evidence:
         page.prose(text, indent)
     if finding.location:
@@ -157,6 +169,8 @@ def _finding(page: Page, finding: Finding, lead: str) -> None:
         page.line(f"{indent}{'' if position else 'Run':<8}", (command, "bold"))
     if finding.fix.proof:
         page.line(f"{indent}Prove   ", (finding.fix.proof, "bold"))
+    for text in finding.fix.alternatives:
+        page.prose(text, f"{indent}Also    ")
 
 
 def _patch(page: Page, patch: str) -> None:

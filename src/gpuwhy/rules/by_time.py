@@ -8,6 +8,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Period
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
+from gpuwhy.units import times
 
 MIN_GAIN = 1.3  # these samples are coarser than those of steps
 COMPANION = 0.15  # a line with this share of the worst one's idle time is part of the same finding
@@ -90,7 +91,7 @@ def _finding(identifier: str, period: Period, costs: tuple[Cost, ...], summary: 
         "warning",
         "likely" if period.threads > 1 or "NVML" not in period.busy_source else "measured",
         # Threads also lose time to one another, and that loss would go too.
-        f"{summary}." + f" Up to {speed.times(gain)} faster." * (period.threads < 2),
+        f"{summary}." + f" Up to {times(gain)} faster." * (period.threads < 2),
         (
             f"The GPU is idle there for {idle / period.working:.0%} of {whose}, most of all at "
             f"{top.location or 'a line of library code'}{speed.where(top)}.",

@@ -100,10 +100,6 @@ def _launches_block(job: Job) -> bool:
     return bool(blocking and blocking.value == "1")
 
 
-def times(ratio: float) -> str:
-    return f"{ratio:.1f}x" if ratio < 9.95 else f"{ratio:.0f}x"
-
-
 def where(cost: Cost) -> str:
     """What the line was in, and what called it."""
     parts = [f"mostly inside {cost.inside}"] if cost.inside else []

@@ -10,8 +10,7 @@ from gpuwhy.report import Finding
 from gpuwhy.reports.compare.differences import Change, LineChange
 from gpuwhy.reports.compare.speed import Speeds
 from gpuwhy.reports.compare.traits import Part
-from gpuwhy.rules.speed import times
-from gpuwhy.units import duration
+from gpuwhy.units import duration, times
 
 _PARTS: dict[str, Part] = {
     **dict.fromkeys(("loading", "copying"), "loading"),

@@ -8,6 +8,7 @@ from gpuwhy.rules import speed
 from gpuwhy.rules.device.course import course_of
 from gpuwhy.rules.info.gpu_bound import BUSY
 from gpuwhy.rules.rule import Rule
+from gpuwhy.units import times
 
 DOC = """\
 Another process computes on the same GPU, and the job's kernels take turns with its. The GPU looks busy, but only part
@@ -39,7 +40,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         "warning",
         "likely" if other.own is None else "measured",
-        f"The job shares its GPU with other work. Up to {speed.times(gain)} faster alone.",
+        f"The job shares its GPU with other work. Up to {times(gain)} faster alone.",
         (f"{who} keeps the GPU busy {other.share:.0%} of the time.", *([_ESTIMATE] if other.own is None else [])),
         fix=Fix(_CLOSE if other.desktop else f"See whose it is. {_APART}", ("gpuwhy watch",)),
         data={"speedup": round(gain, 2), **({"pid": other.pid} if other.pid else {})},

@@ -9,6 +9,7 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.rule import Rule
 from gpuwhy.shell import shell_of, unset_variable
+from gpuwhy.units import times
 
 DOC = """\
 A mode that is meant for finding bugs was left on: autograd's anomaly detection, `CUDA_LAUNCH_BLOCKING=1`,
@@ -41,7 +42,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         "warning",
         "measured",
-        f"{_NAMES[switch.name]}. Up to {speed.times(gain)} faster without it.",
+        f"{_NAMES[switch.name]}. Up to {times(gain)} faster without it.",
         tuple(f"Also: {_NAMES[other.name]}, {_origin(other)}." for other in on if other is not switch),
         edit.location if edit else switch.location,
         Fix("", edits=(edit,)) if edit else _fix(facts, switch),

@@ -11,6 +11,7 @@ from gpuwhy.rules import by_time, speed
 from gpuwhy.rules.host.syncs import LOOPED, sync_slowdown
 from gpuwhy.rules.input.crowding import crowded_lines
 from gpuwhy.rules.rule import Rule
+from gpuwhy.units import times
 
 DOC = """\
 The GPU is idle while the job does other work on the CPU: metrics, logging, checkpoints, plots, NumPy or plain Python,
@@ -60,7 +61,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"{waiter} waits while the CPU does other work. Up to {speed.times(slowdown.gain)} faster without it.",
+        f"{waiter} waits while the CPU does other work. Up to {times(slowdown.gain)} faster without it.",
         (f"{lines} takes {slowdown.in_figures}.",),
         speed.place_of(job, top),
         Fix(frameworks.named(job.framework).saving if top.activity == "saving" and _by_framework(top) else advice(top)),

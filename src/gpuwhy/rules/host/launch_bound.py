@@ -8,7 +8,7 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import by_time, speed
 from gpuwhy.rules.host.syncs import sync_slowdown
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import duration, size
+from gpuwhy.units import duration, size, times
 
 DOC = """\
 The GPU finishes each operation before Python has launched the next. The model or the batch is too small for this GPU,
@@ -56,7 +56,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"The GPU finishes its work faster than Python can launch it. Up to {speed.times(slowdown.gain)} faster.",
+        f"The GPU finishes its work faster than Python can launch it. Up to {times(slowdown.gain)} faster.",
         (
             f"Launching takes {duration(slowdown.seconds)} of a {duration(slowdown.timing.step)} step; the GPU needs "
             f"{duration(slowdown.timing.gpu)} for the work.",

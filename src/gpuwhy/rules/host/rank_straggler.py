@@ -10,7 +10,7 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import rank_words, speed
 from gpuwhy.rules.input.loading import loading_of
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import duration
+from gpuwhy.units import duration, times
 
 DOC = """\
 Ranks meet in every step, so the slowest sets the pace of all. The others wait inside NCCL, which `nvidia-smi` shows as
@@ -58,7 +58,7 @@ def check(facts: Facts) -> Finding | None:
         "warning",
         "measured" if cause.sure else "likely",
         f"{rank_words.named(lag.ranks).capitalize()} {rank_words.place(group, lag.ranks)} "
-        f"{'hold' if several else 'holds'} back the others. Up to {speed.times(gain)} faster at their pace.",
+        f"{'hold' if several else 'holds'} back the others. Up to {times(gain)} faster at their pace.",
         (cause.evidence, _waiting(usual, lag)),
         cause.location,
         Fix(cause.advice),

@@ -5,7 +5,7 @@ from gpuwhy.facts.job import Trend
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import duration, size
+from gpuwhy.units import duration, size, times
 
 DOC = """\
 Steps in the last quarter of the run take at least 1.4 times as long as in the first, and the third quarter was already
@@ -37,7 +37,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         "warning" if trend.gradual or (grown and grown.kind != "launching") else "info",
         "measured",
-        f"The job slows down as it runs. Up to {speed.times(gain)} faster so far, had it kept its first pace.",
+        f"The job slows down as it runs. Up to {times(gain)} faster so far, had it kept its first pace.",
         tuple(evidence),
         grown.location if grown else None,
         Fix(_advice(trend)),

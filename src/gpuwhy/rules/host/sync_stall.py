@@ -8,7 +8,7 @@ from gpuwhy.rules import speed
 from gpuwhy.rules.host.busy_host import others_hold_cores
 from gpuwhy.rules.host.syncs import LOOPED, call_at, sync_slowdown
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import duration, number
+from gpuwhy.units import duration, number, times
 
 DOC = """\
 The host keeps stopping until the GPU has caught up, and the GPU then has nothing queued. Reading a value does this:
@@ -52,7 +52,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"The job keeps stopping to wait for the GPU, which then runs dry. Up to {speed.times(slowdown.gain)} faster "
+        f"The job keeps stopping to wait for the GPU, which then runs dry. Up to {times(slowdown.gain)} faster "
         "without that.",
         (
             f"{top.location or 'A library'} {_does(call)}.",

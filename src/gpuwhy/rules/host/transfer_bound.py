@@ -6,7 +6,7 @@ from gpuwhy.facts.job import MANY_COPIES, Call, Job
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import number, size
+from gpuwhy.units import number, size, times
 
 DOC = """\
 No kernel runs while data is copied between the computer's memory and the GPU's, and the copies take a real share of
@@ -39,7 +39,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"The GPU waits for copies to or from it. Up to {speed.times(slowdown.gain)} faster without them.",
+        f"The GPU waits for copies to or from it. Up to {times(slowdown.gain)} faster without them.",
         (f"Copying takes {slowdown.seconds / slowdown.timing.step:.0%} of a step.", _in_words(call) if call else None),
         slowdown.top.location,
         _fix(job, call),

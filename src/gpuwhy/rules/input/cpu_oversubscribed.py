@@ -14,7 +14,7 @@ from gpuwhy.rules.input.loading import QUEUED, loading_of
 from gpuwhy.rules.input.workers import MIN_IDLE_CORES, cores_in_words
 from gpuwhy.rules.rule import Rule
 from gpuwhy.shell import set_variable, shell_of
-from gpuwhy.units import core_count, counted
+from gpuwhy.units import core_count, counted, times
 
 DOC = """\
 More threads or processes want to run than there are cores for them, and the GPU waits while they take turns.
@@ -70,7 +70,7 @@ def _threads(facts: Facts, job: Job, cores: Cores) -> Finding | None:
         facts,
         slowdown,
         f"torch runs {job.settings['threads']} threads{each} on {core_count(cores.usable)}."
-        + f" Up to {speed.times(slowdown.gain)} faster." * bounded,
+        + f" Up to {times(slowdown.gain)} faster." * bounded,
         (
             f"Work on the CPU, chiefly at {slowdown.top.location}, takes {slowdown.in_figures}.",
             "That gain is a ceiling: some of the work will remain." if bounded else None,
@@ -98,7 +98,7 @@ def _pinned(facts: Facts, job: Job, cores: Cores) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"The workers are all held to {counted(pool.cpus, 'core')}. Up to {speed.times(slowdown.gain)} faster.",
+        f"The workers are all held to {counted(pool.cpus, 'core')}. Up to {times(slowdown.gain)} faster.",
         (
             f"Each of the {loader.workers} waits for a core {pool.queued:.0%} of the time, though "
             f"{cores_in_words(job)}.",
@@ -154,7 +154,7 @@ def _strangers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"Other programs hold the cores that the job needs. Up to {speed.times(slowdown.gain)} faster without them.",
+        f"Other programs hold the cores that the job needs. Up to {times(slowdown.gain)} faster without them.",
         (f"It waits for a core {slowdown.seconds / slowdown.timing.step:.0%} of the time: {cores_in_words(job)}.",),
         None,
         Fix("See what else is running, and stop it or lower its priority.", ("top",)),

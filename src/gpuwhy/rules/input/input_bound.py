@@ -10,7 +10,7 @@ from gpuwhy.rules.input import input_bound_logged, workers
 from gpuwhy.rules.input.crowding import crowded_lines
 from gpuwhy.rules.input.loading import Loading, loading_of
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import duration
+from gpuwhy.units import duration, times
 
 DOC = """\
 The GPU is idle while the next batch is being read, decoded or augmented. In `nvidia-smi` this looks like short bursts
@@ -69,7 +69,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"{waiter} waits for data. Up to {speed.times(slowdown.gain)} faster without the wait.",
+        f"{waiter} waits for data. Up to {times(slowdown.gain)} faster without the wait.",
         (f"Loading takes {slowdown.in_figures}.", line_in_words(loading), loader_in_words(loading)),
         hot.location if hot else loading.place or slowdown.top.location,
         fix,

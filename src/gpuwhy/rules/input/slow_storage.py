@@ -7,6 +7,7 @@ from gpuwhy.rules.input import workers
 from gpuwhy.rules.input.input_bound import line_in_words, loader_in_words
 from gpuwhy.rules.input.loading import loading_of
 from gpuwhy.rules.rule import Rule
+from gpuwhy.units import times
 
 DOC = """\
 The GPU waits for data, and the code that loads it is not computing but waiting on a line that reads. That is a slow
@@ -31,7 +32,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"The data comes too slowly from its storage. Up to {speed.times(slowdown.gain)} faster without the wait.",
+        f"The data comes too slowly from its storage. Up to {times(slowdown.gain)} faster without the wait.",
         (
             f"Loading takes {slowdown.in_figures}.",
             line_in_words(loading),

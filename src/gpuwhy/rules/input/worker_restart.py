@@ -6,7 +6,7 @@ from gpuwhy.facts.job import Job, Loader
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import counted, duration
+from gpuwhy.units import counted, duration, times
 
 DOC = """\
 A loader stops its workers at the end of every epoch and starts new ones, and the GPU waits meanwhile. It is worst on
@@ -36,7 +36,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"The loader starts new workers for every epoch. Up to {speed.times(slowdown.gain)} faster without that.",
+        f"The loader starts new workers for every epoch. Up to {times(slowdown.gain)} faster without that.",
         (
             f"Stopping and starting {counted(primary.workers, 'worker')} takes {duration(each)} an epoch, which is "
             f"{slowdown.seconds / slowdown.timing.step:.0%} of the run.",

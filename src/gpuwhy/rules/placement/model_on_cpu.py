@@ -12,7 +12,7 @@ from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.placement import model_on_cpu_logged
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import duration
+from gpuwhy.units import duration, times
 
 DOC = """\
 The model's weights are in the computer's memory, so it runs on the CPU although a GPU is usable.
@@ -146,7 +146,7 @@ def _second_model(facts: Facts, job: Job) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"A second model, {model.name}, runs on the CPU as the GPU waits. Up to {speed.times(slowdown.gain)} faster.",
+        f"A second model, {model.name}, runs on the CPU as the GPU waits. Up to {times(slowdown.gain)} faster.",
         (f"It takes {slowdown.in_figures}.",),
         model.made_at or model.called_at,
         Fix(f'Move it and its inputs to the GPU too: {model.variable or "model"}.to("{job.device}").'),

@@ -14,6 +14,7 @@ from gpuwhy.rules.device.course import course_of, is_starved
 from gpuwhy.rules.device.starved import next_step
 from gpuwhy.rules.host import host_bound
 from gpuwhy.rules.input.workers import CHEAPER
+from gpuwhy.units import times
 
 MIN_IDLE = 0.15  # of the window
 SURE = 0.1  # by which a line's share must pass the GPU's utilization, for the two not to be the same time
@@ -54,7 +55,7 @@ def _check(kind: Kind, facts: Facts) -> Finding | None:
         identifier,
         "warning",
         "measured" if sure else "likely",
-        f"{summary}, {idle:.0%} of the time. Up to {speed.times(gain)} faster without that.",
+        f"{summary}, {idle:.0%} of the time. Up to {times(gain)} faster without that.",
         (_place(job, top, in_worker=top not in costs),),
         top.location,
         _fix(job, job.profile, top),

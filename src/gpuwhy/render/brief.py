@@ -1,0 +1,41 @@
+"""What the short text report leaves to `--verbose`, the page and the JSON."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Sequence
+
+from gpuwhy.report import Finding, LineShare, Report
+
+MOST_LINES = 3
+SMALL_LINE = 0.15  # of the largest line's share
+SMALL_GAIN = 0.34  # of the time that the largest cause loses
+
+
+def lines(report: Report) -> tuple[LineShare, ...]:
+    return tuple(line for line in report.lines[:MOST_LINES] if line.share >= SMALL_LINE * report.lines[0].share)
+
+
+def is_minor(finding: Finding, report: Report) -> bool:
+    """Whether it gets one line: a remark beside a problem, or a small gain beside a large one."""
+    if not finding.is_problem:
+        return any(other.is_problem for other in report.findings)
+    first = next(other for other in report.findings if other.is_problem)
+    own, largest = _lost(finding), _lost(first)
+    return finding.severity == "warning" and own is not None and largest is not None and own < SMALL_GAIN * largest
+
+
+def _lost(finding: Finding) -> float | None:
+    """The share of the time."""
+    speedup = finding.data.get("speedup")
+    return 1 - 1 / speedup if speedup else None
+
+
+def shortened(finding: Finding, shown: Sequence[LineShare]) -> Finding:
+    """Its place is left out where the idle lines above already show it."""
+    return replace(
+        finding,
+        evidence=finding.evidence[: finding.key_evidence],
+        location=None if any(line.location == finding.location for line in shown) else finding.location,
+        fix=finding.fix and replace(finding.fix, alternatives=()),
+    )
