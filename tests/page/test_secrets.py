@@ -210,6 +210,6 @@ def test_a_record_that_holds_secrets_is_filtered_when_it_is_shown(tmp_path, caps
     record = shutil.copytree(Path(__file__).parents[1] / "run/records/format-1", tmp_path / "record")
     file = next(record.glob("process-*"))
     file.write_text(file.read_text().replace('"code":"', '"code":"login(\\"hunter\\"); '))
-    main(["show", str(record), "--format", format])
+    main(["show", str(record), "--format", format, "--verbose"])
     shown = capsys.readouterr().out
     assert ("login(" in shown, "hunter" in shown) == (True, False)

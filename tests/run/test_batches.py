@@ -111,5 +111,5 @@ def test_inputs_that_need_padding_are_not_batched_as_far_as_memory_allows():
 @pytest.mark.parametrize(("now", "largest", "shown"), [(16, 900, True), (16, 26_963, False), (8192, 26_963, True)])
 def test_a_batch_that_nobody_could_use_is_not_in_the_text(now, largest, shown):
     report, page = report_on(FORMAT_1), io.StringIO()
-    text.write(replace(report, metrics={**report.metrics, "batch_size": now, "max_batch_size": largest}), page)
+    text.write(replace(report, metrics={**report.metrics, "batch_size": now, "max_batch_size": largest}), page, True)
     assert ("A batch of up to" in page.getvalue()) == shown

@@ -197,9 +197,9 @@ STEPS = """
 """
 
 
-@pytest.mark.parametrize("part", ["models.Models.find", "stacks.Stacks.key", "stretches.Stretches.cut"])
+@pytest.mark.parametrize("part", ["timing.models.Models.find", "stacks.Stacks.key", "timing.intervals.Intervals.cut"])
 def test_an_exception_in_the_probe_costs_only_the_report(bare, part):
-    module, kind, method = part.split(".")
+    module, kind, method = part.rsplit(".", 2)
     fault = f"setattr(sys.modules['_gpuwhy_probe.{module}'].{kind}, '{method}', lambda *_: 1 / 0)"
     run = watch(bare, CPU_PYTHON, script(bare, STEPS.format(fault)))
     assert run.process.stdout == "finished\n"

@@ -66,5 +66,5 @@ def test_blocks_inside_are_covered_by_the_one_report(machine, outermost):
     """
     around = (*GPUWHY, "run", "--") if outermost == "run" else ()
     done = machine.run(*around, "python", script(machine, nested), env={"PYTHONPATH": str(JOB[1].parent)})
-    assert (done.returncode, "watches already" in done.stdout, done.stderr.count("24 steps")) == (0, True, 1)
+    assert (done.returncode, "watches already" in done.stdout, done.stderr.count("Training runs on")) == (0, True, 1)
     assert len(list(machine.home.rglob("run.json"))) == 1

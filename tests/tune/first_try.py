@@ -14,7 +14,7 @@ with enclosure_for(command, network=True) as place:
     bench = Trials(command, 200, place, Progress(sys.stderr))
     diagnosis = bench.launch(UNCHANGED, "diagnosis")
     assert diagnosis.timing, diagnosis.report
-    cures = Tuning(bench, allowed).cures_for(diagnosis)
+    cures = Tuning(bench, allowed).experiments_for(diagnosis)
     change = sum((cure.first for cure in cures if cure.first), UNCHANGED)
     trial = bench.launch(change, "search") if change.settings else diagnosis
     found = {

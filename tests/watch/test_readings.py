@@ -23,7 +23,7 @@ def card(monkeypatch):
     def read(**functions):
         for name in ("DeviceGetComputeRunningProcesses", "DeviceGetComputeRunningProcesses_v2", *functions):
             monkeypatch.setattr(pynvml, f"nvml{name}", functions.get(name, missing))
-        return load.CardLoad().read()[0]
+        return load.GpuLoad().read()[0]
 
     monkeypatch.setattr(nvml, "start", lambda: None)
     monkeypatch.setattr(nvml, "handles", lambda: {0: None})
