@@ -9,6 +9,7 @@ from gpuwhy.analyse import gpu_readings
 from gpuwhy.analyse.endings import ending_of, hang_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.job import job_of
+from gpuwhy.analyse.run import Run, run_of
 from gpuwhy.analyse.setup import install_of, launch_of
 from gpuwhy.analyse.steady import steady_part
 from gpuwhy.analyse.troubles import symptoms_of
@@ -32,6 +33,10 @@ class Subject:
     def job(self) -> Job:
         assert self.facts.job
         return self.facts.job
+
+    @property
+    def run(self) -> Run:
+        return run_of(self.record, self.process)
 
     @property
     def died(self) -> bool:

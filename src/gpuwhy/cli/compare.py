@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     from gpuwhy.record import nodes
+    from gpuwhy.record.damage import minding_damage
     from gpuwhy.reports.compare.report import compare
-    from gpuwhy.reports.run.report import minding_damage
 
     first, second = nodes.find_pair(options.a, options.b)
     with minding_damage([*first, *second]):

@@ -13,10 +13,11 @@ from gpuwhy.analyse.source import read_source
 from gpuwhy.collect.install import InstallSurvey
 from gpuwhy.collect.machine import MachineSurvey
 from gpuwhy.record import nodes, store
+from gpuwhy.record.damage import minding_damage
 from gpuwhy.record.frozen import freeze
 from gpuwhy.record.writer import Writer
 from gpuwhy.report import Report
-from gpuwhy.reports.run.report import minding_damage, report_of
+from gpuwhy.reports.run.report import report_of
 
 
 class Conclusion(NamedTuple):

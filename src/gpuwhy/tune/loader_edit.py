@@ -9,12 +9,12 @@ from typing import Mapping, Sequence
 import libcst as cst
 
 from gpuwhy import frameworks
+from gpuwhy.analyse.made import Made, made_for, made_in
 from gpuwhy.analyse.process import Subject
 from gpuwhy.facts.job import Job, Loader
 from gpuwhy.frameworks import injection
 from gpuwhy.tune import configs, syntax
 from gpuwhy.tune.change import Change, is_direct
-from gpuwhy.tune.made import Made, made_for, made_in
 from gpuwhy.tune.origin import Route, Site, calls_of_helper, in_place, route
 from gpuwhy.tune.overrides import Place, through
 from gpuwhy.tune.sources import called, source_at

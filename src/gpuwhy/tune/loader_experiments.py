@@ -9,6 +9,8 @@ from typing import Iterator, Mapping, Sequence
 import psutil
 
 from gpuwhy import frameworks
+from gpuwhy.analyse.made import made_for
+from gpuwhy.analyse.trial import epochs_begun
 from gpuwhy.facts.job import Job, Loader
 from gpuwhy.report import Finding
 from gpuwhy.rules.input.loading import QUEUED, Loading, loading_of
@@ -16,7 +18,6 @@ from gpuwhy.rules.input.workers import MOST_SPAWNED, MOST_WORKERS
 from gpuwhy.tune.change import Change
 from gpuwhy.tune.experiment import Case, Experiment
 from gpuwhy.tune.loader_edit import LoaderEditor, ObstacleError
-from gpuwhy.tune.made import made_for
 from gpuwhy.tune.trials import Trial
 
 HEADROOM = 1.4
@@ -90,7 +91,7 @@ def _more_workers(case: Case, name: str, finding: Finding) -> Experiment | None:
         loaders = [primary, *(one for one in others if one.workers < workers and not one.on_gpu)]
         options: dict[str, object] = {"num_workers": workers} if any(one.workers != workers for one in loaders) else {}
         # Only across the end of an epoch can it be seen whether the job changes its dataset there.
-        if len(case.subject.process.last("stopwatch").get("epochs", ())) > 1 and not primary.persistent:
+        if epochs_begun(case.subject) > 1 and not primary.persistent:
             options["persistent_workers"] = True
         return _changed(case, loaders, {**options, **more})
 

@@ -8,7 +8,7 @@ from typing import Iterator
 import libcst as cst
 
 from gpuwhy import frameworks
-from gpuwhy.analyse.frames import Stacks
+from gpuwhy.analyse.trial import lines_to_models, switched_at, wants_determinism
 from gpuwhy.frameworks import injection
 from gpuwhy.knowledge.gpus import GpuSpec, spec_of
 from gpuwhy.location import Location
@@ -48,17 +48,9 @@ def _place(location: Location) -> Place:
     return ((location.file, location.line or 0, location.line or 0),)
 
 
-def _set_at(case: Case, name: str) -> list[Location]:
-    process = case.subject.process
-    places = (Stacks(process)[event["stack"]].location for event in process.all("switch") if event["name"] == name)
-    return list(dict.fromkeys(filter(None, places)))
-
-
 def _sources(case: Case) -> list[Source]:
     """The files between the script and the model, the script first."""
-    process = case.subject.process
-    frames = [frame for model in process.all("model") for frame in reversed(Stacks(process)[model["stack"]].own)]
-    return list(filter(None, dict.fromkeys(source_at(frame.location) for frame in frames)))
+    return list(filter(None, dict.fromkeys(map(source_at, lines_to_models(case.subject)))))
 
 
 def _new_line(case: Case, statement: str) -> Change:
@@ -69,7 +61,7 @@ def _threads(case: Case) -> Iterator[Experiment]:
     job, finding = case.subject.job, case.finding("cpu-oversubscribed")
     if not finding or not job.cores or not crowded_lines(job):
         return
-    fitting, places = max(1, int(job.cores.usable / job.core_sharers)), _set_at(case, "threads")
+    fitting, places = max(1, int(job.cores.usable / job.core_sharers)), switched_at(case.subject, "threads")
     calls = [found for place in places for found in _calls(place, "set_num_threads") if found[1].args]
 
     def threads(count: int) -> Change:
@@ -105,7 +97,7 @@ def _anomaly_off(case: Case) -> Change:
             syntax.set_argument(*one, "detect_anomaly", "False") for one in _calls(option.location, r"\w*Trainer")
         ]
         return change + _written(rewrites, option.location, option.code)
-    for place in _set_at(case, "anomaly"):
+    for place in switched_at(case.subject, "anomaly"):
         rewrites = []
         for source, call in _calls(place, "(set_)?detect_anomaly|set_anomaly_enabled"):
             # Only the setter takes a value. It is at hand wherever the other is reached through its module.
@@ -156,7 +148,7 @@ def _cudnn_search(case: Case, finding: Finding) -> Iterator[Experiment]:
     job, name = case.subject.job, "cudnn.benchmark"
     if not job.models[0].convolutional or job.settings.get("benchmark") is not False:
         return
-    if case.subject.process.last("stopwatch").get("exact") or _mentions(case, rb"cudnn\.benchmark\b"):
+    if wants_determinism(case.subject) or _mentions(case, rb"cudnn\.benchmark\b"):
         yield Experiment(name, finding, obstacle="the job sets it itself, or asks for runs that repeat exactly")
     else:
         note = "With cudnn.benchmark, two runs can differ in their last digits, and each new input size costs a search."

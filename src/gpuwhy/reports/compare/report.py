@@ -10,12 +10,13 @@ from gpuwhy.analyse import subjects
 from gpuwhy.analyse.process import Subject
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.location import Location
+from gpuwhy.record.damage import minding_damage
 from gpuwhy.report import Finding, Report, Status, Table
 from gpuwhy.reports.compare import differences, reason
 from gpuwhy.reports.compare.differences import Change, LineChange
 from gpuwhy.reports.compare.speed import Speeds, samples_a_step, speeds_of
 from gpuwhy.reports.compare.traits import Value
-from gpuwhy.reports.run.report import minding_damage, report_of
+from gpuwhy.reports.run.report import report_of
 from gpuwhy.units import counted, duration, moment, number
 
 _GROUPS = ("speed", "lines", "findings", "machine", "clocks", "neighbours", "settings", "versions")

@@ -13,8 +13,7 @@ from gpuwhy.report import Finding
 def with_command(findings: Sequence[Finding], subject: Subject) -> tuple[Finding, ...]:
     """Such a line is named only when no line of the user's is on the stack."""
     first = next((one for one in findings if one.is_problem and one.location and one.location.package), None)
-    manifest = subject.record.manifest
-    words = manifest.get("repeatable") or manifest.get("command")
+    words = subject.run.repeatable or subject.run.command
     if not first or not words or subject.job.notebook or subject.job.has_own_code:
         return tuple(findings)
     command = shell.command(words, shell.shell_of(subject.facts.machine))

@@ -7,6 +7,7 @@ from typing import Iterator, Sequence
 from gpuwhy.analyse import gpu_readings
 from gpuwhy.analyse.frames import frame_of
 from gpuwhy.analyse.listing import source_of
+from gpuwhy.analyse.process import Subject
 from gpuwhy.analyse.timeline import timeline_of
 from gpuwhy.facts.job import Job
 from gpuwhy.record.reader import Events, Record
@@ -18,7 +19,8 @@ MOST_LINES = 30
 SMALLEST_LINE = 0.005
 
 
-def picture_of(record: Record, process: Events, job: Job, findings: Sequence[Finding]) -> Picture:
+def picture_of(subject: Subject, findings: Sequence[Finding]) -> Picture:
+    record, process, job = subject.record, subject.process, subject.job
     lines = lines_of(job, SMALLEST_LINE, MOST_LINES)
     return Picture(
         tuple(record.manifest.get("command") or ()),

@@ -18,7 +18,7 @@ def with_proof(findings: Sequence[Finding], subject: Subject) -> tuple[Finding, 
     first = None if subject.job.notebook else next(filter(_is_tunable, findings), None)
     if not first or not first.fix:
         return tuple(findings)
-    words = subject.record.manifest.get("repeatable")
+    words = subject.run.repeatable
     command = shell.command(words, shell.shell_of(subject.facts.machine)) if words else "YOUR COMMAND"
     proven = replace(first, fix=replace(first.fix, proof=f"gpuwhy tune {_gpus(subject)}-- {command}"))
     return tuple(proven if finding is first else finding for finding in findings)
@@ -26,7 +26,7 @@ def with_proof(findings: Sequence[Finding], subject: Subject) -> tuple[Finding, 
 
 def _gpus(subject: Subject) -> str:
     """Without it, the trials would run on the first GPU, which may be another's."""
-    gpus = subject.record.supervisor.last("chosen").get("cards")
+    gpus = subject.run.chosen_gpus
     return f"--gpu {shell.quote(gpus, shell.shell_of(subject.facts.machine))} " if gpus else ""
 
 

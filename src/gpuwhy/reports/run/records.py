@@ -7,10 +7,10 @@ from typing import Any, Sequence
 
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.record import nodes, reader
+from gpuwhy.record.damage import minding_damage
 from gpuwhy.record.tails import last_events
 from gpuwhy.record.writer import SUPERVISOR_FILE
 from gpuwhy.report import Report, Table
-from gpuwhy.reports.run.report import minding_damage
 from gpuwhy.units import counted, duration, moment, percent
 
 _HEADER = ("Name", "Started", "Command", "Step", "Busy", "Result")

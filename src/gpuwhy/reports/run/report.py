@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 from functools import partial
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Sequence
 
 from gpuwhy.analyse import subjects
 from gpuwhy.analyse.process import Subject
-from gpuwhy.errors import GpuwhyError
+from gpuwhy.analyse.run import empty_run
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
-from gpuwhy.record import reader
 from gpuwhy.report import Report, status_of
 from gpuwhy.reports.run import programs, ranks, wording
 from gpuwhy.reports.run.installed import with_command
@@ -22,30 +20,16 @@ from gpuwhy.reports.run.proof import with_proof
 from gpuwhy.rules import judge
 
 MEMORY_PARTS = ("total", "used", "parameters", "gradients", "optimizer", "activations", "cache", "context", "others")
-_OF_DAMAGE = (
-    *(LookupError, TypeError, ValueError, ArithmeticError, AttributeError),
-    *(RecursionError, StopIteration, AssertionError, MemoryError),
-)
 
 
 def report_on(*folders: Path) -> Report:
     """Several folders are the nodes or tasks of one job."""
-    with minding_damage(folders):
-        return report_of(subjects(folders), folders)
-
-
-@contextlib.contextmanager
-def minding_damage(folders: Sequence[Path]) -> Iterator[None]:
-    try:
-        yield
-    except _OF_DAMAGE as error:
-        which = f"the record in {folders[0]}" + " or one that goes with it" * (len(folders) > 1)
-        raise GpuwhyError(f"{which} is damaged, and cannot be judged ({error!r})") from error
+    return report_of(subjects(folders), folders)
 
 
 def report_of(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
     if not found:
-        unseen = wording.nothing_seen(reader.read(folders[0]))
+        unseen = wording.nothing_seen(empty_run(folders[0]))
         return Report("unknown", unseen, metrics={"steps": 0, "record": str(folders[0])})
     report = _of_program(found, folders)
     if not found[0].programs:
@@ -54,7 +38,7 @@ def report_of(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
 
 
 def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
-    record, process, facts, job = found[0].record, found[0].process, found[0].facts, found[0].job
+    run, facts, job = found[0].run, found[0].facts, found[0].job
     findings, failures = judge(facts)
     findings = ranks.findings_of(found, facts.group, findings) if facts.group else findings
     doubtful = found[0].died or wording.doubt_about_end(facts) or wording.is_starved(facts, job)
@@ -62,11 +46,11 @@ def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
         status_of(findings, enough_to_judge=bool(job.timing or job.period) and not doubtful),
         wording.verdict(facts, job, findings),
         with_proof(with_command(findings, found[0]), found[0]),
-        {**_metrics(facts, job), "exit_code": record.supervisor.last("exit").get("code"), "record": str(record.folder)},
-        (*wording.unknown(record, process, job), *failures),
-        tuple(wording.notes(record, process, facts, job)),
+        {**_metrics(facts, job), "exit_code": run.exit_code, "record": str(run.folder)},
+        (*wording.unknown(run, job), *failures),
+        tuple(wording.notes(run, facts, job)),
         lines=lines_of(job),
-        picture=partial(picture_of, record, process, job, findings),
+        picture=partial(picture_of, found[0], findings),
     )
     return ranks.with_ranks(report, facts.group, found[0], folders) if facts.group else report
 

@@ -6,14 +6,13 @@ import re
 from typing import Iterator, Sequence
 
 from gpuwhy.analyse.endings import CTRL_C_ON_WINDOWS
+from gpuwhy.analyse.run import EmptyRun, Run
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.ranks import Group
 from gpuwhy.probe.names import MIN_STEPS
 from gpuwhy.prose import uncapitalised
-from gpuwhy.record import nodes
-from gpuwhy.record.reader import Events, Record
 from gpuwhy.report import Finding
 from gpuwhy.reports.run.startup import startup_in_words
 from gpuwhy.rules import RULES, SPEED
@@ -27,13 +26,12 @@ _NAMES = ("Accelerate", "CUDA", "GPU", "NVIDIA", "PyTorch", "Python", "Slurm", "
 _NOT_BY_IDLING = ("gpu-shared", "gpu-throttled", "memory-spill", "emulated-dtype")
 
 
-def nothing_seen(record: Record) -> str:
-    command = record.manifest.get("command") or ["The command"]
+def nothing_seen(run: EmptyRun) -> str:
+    command = run.command or ("The command",)
     flags = [word for word in command[1:4] if re.fullmatch(r"-[A-Za-z]*[IES][A-Za-z]*", word)]
-    if record.supervisor.all("nested"):
-        inner = record.supervisor.last("nested")["record"]
-        return f"The command runs gpuwhy itself, which watched the job instead of this one. Its record is {inner}."
-    if record.python_started:
+    if run.nested:
+        return f"The command runs gpuwhy itself, which watched the job instead of this one. Its record is {run.nested}."
+    if run.python_started:
         return "The job never imported torch, so there is nothing to judge."
     if flags and command[0].lower().startswith("py"):
         return (
@@ -175,22 +173,22 @@ def _gpu(gpu: Gpu, several: bool, many_processes: bool) -> str:
     )
 
 
-def unknown(record: Record, process: Events, job: Job) -> Iterator[str]:
-    for fault in (*process.all("fault"), *record.supervisor.all("fault")):
-        yield f"A part of gpuwhy failed ({fault['part']}: {fault['error']}). The job was not affected."
-    for lack in process.all("lacking"):
-        yield f"{lack['cost']}: that needs {lack['name']}, which this PyTorch lacks or has changed."
-    if record.damaged:
-        yield f"{counted(record.damaged, 'line')} of the record could not be read."
-    if nodes.is_elsewhere(record, process):
+def unknown(run: Run, job: Job) -> Iterator[str]:
+    for part, error in run.faults:
+        yield f"A part of gpuwhy failed ({part}: {error}). The job was not affected."
+    for cost, name in run.lacking:
+        yield f"{cost}: that needs {name}, which this PyTorch lacks or has changed."
+    if run.damaged_lines:
+        yield f"{counted(run.damaged_lines, 'line')} of the record could not be read."
+    if run.elsewhere:
         yield "The clocks, neighbours and cores of the job's machine: gpuwhy ran on another. Put it after srun."
     if job.timing and job.timing.busy is None and job.device != "cpu":
         yield f"How busy the GPU is: that is measured only through CUDA, and this job is on {job.device}."
 
 
-def notes(record: Record, process: Events, facts: Facts, job: Job) -> Iterator[str]:
-    timing, ending = job.timing, record.supervisor.last("exit")
-    yield from startup_in_words(job, ending.get("time", 0) - record.manifest["started"])
+def notes(run: Run, facts: Facts, job: Job) -> Iterator[str]:
+    timing = job.timing
+    yield from startup_in_words(job, run.seconds or 0.0)
     if timing and timing.pause:
         seconds, line, activity = timing.pause
         where = f" at {line}" * bool(line) + f" ({activity})" * (activity not in (None, "torch"))
@@ -203,11 +201,11 @@ def notes(record: Record, process: Events, facts: Facts, job: Job) -> Iterator[s
         whose = "one" if job.rank is None else f"rank {job.rank}"
         why = ", whose GPU was idle most" * bool(job.gpus)
         yield f"{job.processes} processes took steps. The figures are those of {whose}{why}."
-    code = ending.get("code", 0)
+    code = run.exit_code or 0
     if facts.ending and facts.ending.how != "failed" and facts.ending.stepless and not facts.hang:
         where = f", and last stood at {facts.ending.location}" if facts.ending.location else ""
         yield f"The job took no steps in its last {duration(facts.ending.stepless)}{where}. That time is not judged."
-    if ending.get("stopped"):
+    if run.stopped:
         ranks = [rank.steps for rank in facts.group.ranks if rank.state == "stopped"] if facts.group else []
         yield f"gpuwhy stopped the job after {counted(min(ranks, default=job.steps), 'step')}, as asked."
     elif facts.group and facts.group.death:
@@ -218,7 +216,7 @@ def notes(record: Record, process: Events, facts: Facts, job: Job) -> Iterator[s
         yield "The job was ended by Ctrl-C."
     elif code and not job.crash and not (facts.ending and facts.ending.how == "failed" and not facts.symptoms):
         yield f"The job exited with code {hex(code) if code > 0xFFFF else code}."
-    elif not ending and not process.all("end"):
+    elif not run.has_end:
         yield "The record has no end: the job was killed, or is still running."
     elif facts.ending and facts.ending.how == "unseen":
         yield "The program's record breaks off, though the command went on: it was killed, or left by os._exit()."

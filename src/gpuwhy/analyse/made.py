@@ -9,7 +9,6 @@ from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.process import Subject
 from gpuwhy.facts.job import Loader
 from gpuwhy.location import Location
-from gpuwhy.tune.overrides import Place
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Made:
     draws: bool  # from a random generator of its own
     changes: bool  # the job alters the dataset between epochs
 
-    def is_at(self, places: Sequence[Place]) -> bool:
+    def is_at(self, places: Sequence[Sequence[tuple[str, int, int]]]) -> bool:
         def passes(file: str, first: int, last: int) -> bool:
             return any(frame.file == file and first <= (frame.line or 0) <= last for frame in self.frames)
 
