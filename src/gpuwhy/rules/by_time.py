@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Callable
 
+from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Period
 from gpuwhy.report import Finding, Fix
@@ -66,7 +67,7 @@ def input_bound(facts: Facts) -> Finding | None:
 def launch_bound(facts: Facts) -> Finding | None:
     """Samples alone miss short kernels, and would call any such job idle."""
     period = _wanting(facts)
-    if not period or "NVML" not in period.busy_source or not facts.job or speed.is_debugging(facts.job):
+    if not period or "NVML" not in period.busy_source or not facts.job or gains.is_debugging(facts.job):
         return None
     summary = "The GPU finishes its work faster than Python can launch it"
     text = _BATCH_REQUESTS if period.serves else _LARGER
@@ -82,7 +83,7 @@ def _wanting(facts: Facts) -> Period | None:
 
 def _finding(identifier: str, period: Period, costs: tuple[Cost, ...], summary: str, advice: str) -> Finding | None:
     idle = sum(cost.idle for cost in costs)
-    gain = period.working / max(period.busy, period.working - idle, period.working / speed.MOST_GAIN)
+    gain = period.working / max(period.busy, period.working - idle, period.working / gains.MOST_GAIN)
     if gain < MIN_GAIN:
         return None
     top, whose = costs[0], "the time in which it has a request" if period.serves else "the time"

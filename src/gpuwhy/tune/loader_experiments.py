@@ -9,12 +9,12 @@ from typing import Iterator, Mapping, Sequence
 import psutil
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed.data_wait import QUEUED, Loading, loading_of
+from gpuwhy.advice.speed.workers import MOST_SPAWNED, MOST_WORKERS
 from gpuwhy.analyse.made import made_for
 from gpuwhy.analyse.trial import epochs_begun
 from gpuwhy.facts.job import Job, Loader
 from gpuwhy.report import Finding
-from gpuwhy.rules.input.loading import QUEUED, Loading, loading_of
-from gpuwhy.rules.input.workers import MOST_SPAWNED, MOST_WORKERS
 from gpuwhy.tune.change import Change
 from gpuwhy.tune.experiment import Case, Experiment
 from gpuwhy.tune.loader_edit import LoaderEditor, ObstacleError

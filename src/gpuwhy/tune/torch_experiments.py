@@ -8,12 +8,12 @@ from typing import Iterator
 import libcst as cst
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed.crowding import crowded_lines
 from gpuwhy.analyse.trial import lines_to_models, switched_at, wants_determinism
 from gpuwhy.frameworks import injection
 from gpuwhy.knowledge.gpus import GpuSpec, spec_of
 from gpuwhy.location import Location
 from gpuwhy.report import Edit, Finding
-from gpuwhy.rules.input.crowding import crowded_lines
 from gpuwhy.tune import syntax
 from gpuwhy.tune.change import Change
 from gpuwhy.tune.experiment import Case, Experiment

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gpuwhy.advice.speed.data_wait import loading_of
 from gpuwhy.facts.job import Job
 from gpuwhy.report import LineShare
-from gpuwhy.rules.input.loading import loading_of
 
 MOST_LINES = 5
 SMALLEST_LINE = 0.02

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.watched import Watched
 from gpuwhy.prose import uncapitalised
@@ -33,7 +34,7 @@ def check(facts: Facts) -> Finding | None:
     # A job that leaves the GPU idle anyway loses only the time in which it is queued behind the other.
     queued = min(other.share, max(0.0, other.pending - timing.busy))
     gain = 1 / max(0.05, 1 - queued)
-    if gain < speed.MIN_GAIN:
+    if gain < gains.MIN_GAIN:
         return None
     who = f"Process {other.pid}" if other.pid else "Other work"
     return Finding(

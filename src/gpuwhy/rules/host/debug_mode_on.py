@@ -3,6 +3,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Switch
 from gpuwhy.report import Finding, Fix
@@ -34,9 +35,9 @@ def check(facts: Facts) -> Finding | None:
     on = [switch for name, switch in job.switches.items() if name in _NAMES and _acts(job, switch)] if job else []
     if not job or not on or not job.timing:
         return None
-    gains = {switch.name: speed.gain(job, _cost(job, switch.name)) for switch in on}
-    switch = max(on, key=lambda switch: gains[switch.name])
-    gain = speed.gain(job, sum(_cost(job, name) for name in gains))
+    ratios = {switch.name: gains.gain(job, _cost(job, switch.name)) for switch in on}
+    switch = max(on, key=lambda switch: ratios[switch.name])
+    gain = gains.gain(job, sum(_cost(job, name) for name in ratios))
     edit = frameworks.named(job.framework).anomaly_switch(job) if switch.name == "anomaly" else None
     finding = Finding(
         RULE.id,

@@ -3,13 +3,14 @@ from __future__ import annotations
 import re
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.crowding import crowded_lines
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Activity, Cost, Job
 from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import by_time, speed
 from gpuwhy.rules.host.syncs import LOOPED, sync_slowdown
-from gpuwhy.rules.input.crowding import crowded_lines
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import times
 
@@ -50,7 +51,7 @@ def check(facts: Facts) -> Finding | None:
     if job and job.period:
         return by_time.host_bound(facts, advice)
     costs = [cost for cost in job.costs_of("other") if cost not in crowded_lines(job)] if job else []
-    slowdown = speed.slowdown_of(job, [cost for cost in costs if cost.idle >= COMPANION * costs[0].idle])
+    slowdown = gains.slowdown_of(job, [cost for cost in costs if cost.idle >= COMPANION * costs[0].idle])
     if not job or not slowdown or not slowdown.matters or _is_for_waits(job, slowdown):
         return None
     top, others = slowdown.top, slowdown.costs[1:3]
@@ -68,10 +69,10 @@ def check(facts: Facts) -> Finding | None:
     )
 
 
-def _is_for_waits(job: Job, slowdown: speed.Slowdown) -> bool:
+def _is_for_waits(job: Job, slowdown: gains.Slowdown) -> bool:
     """Between waits in a loop, the work would be hidden if the waits were gone."""
     waits = sync_slowdown(job)
-    return bool(waits and speed.reads_per_step(job) >= LOOPED and waits.gain >= 0.85 * slowdown.gain)
+    return bool(waits and gains.reads_per_step(job) >= LOOPED and waits.gain >= 0.85 * slowdown.gain)
 
 
 def _by_framework(cost: Cost) -> bool:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Job
 from gpuwhy.prose import uncapitalised
@@ -36,12 +37,12 @@ def check(facts: Facts) -> Finding | None:
     job = facts.job
     if job and job.period:
         return by_time.launch_bound(facts)
-    if not job or not job.timing or job.timing.busy is None or speed.is_debugging(job):
+    if not job or not job.timing or job.timing.busy is None or gains.is_debugging(job):
         return None
     waits = sync_slowdown(job)
     costs = [cost for cost in job.costs_of("launching") if not waits or cost not in waits.costs]
     running = 1 - job.timing.queued / job.timing.step  # a wait for a core has another cause
-    slowdown = speed.slowdown_of(job, costs, running * sum(cost.seconds for cost in costs))
+    slowdown = gains.slowdown_of(job, costs, running * sum(cost.seconds for cost in costs))
     # Launching that is shorter than the GPU's own work is exposed only by some other stall.
     if (
         not slowdown

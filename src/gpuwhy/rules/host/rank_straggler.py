@@ -2,13 +2,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.data_wait import loading_of
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Job
 from gpuwhy.facts.ranks import Group, Lag, Rank
 from gpuwhy.location import Location
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import rank_words, speed
-from gpuwhy.rules.input.loading import loading_of
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration, times
 
@@ -49,8 +50,8 @@ def check(facts: Facts) -> Finding | None:
     lag = group.lag
     slow, usual = group.rank(lag.ranks[0]), group.rank(lag.usual)
     cause = {"host": _on_host, "card": _on_gpu, "aside": _aside}[lag.cause](group, lag, slow, usual)
-    gain = 1 / max(1 - cause.share, 1 / speed.MOST_GAIN) if cause else 1.0
-    if not cause or gain < speed.MIN_GAIN:
+    gain = 1 / max(1 - cause.share, 1 / gains.MOST_GAIN) if cause else 1.0
+    if not cause or gain < gains.MIN_GAIN:
         return None
     several = len(lag.ranks) > 1
     return Finding(
@@ -79,7 +80,7 @@ def _on_host(group: Group, lag: Lag, slow: Rank, usual: Rank) -> _Cause | None:
     top = max(late.costs, key=lambda cost: cost.idle - _same(cost, other).idle)
     # With no wait for the GPU, a host that is only just ahead of the slowest never lets its GPU idle.
     runs_ahead = top.kind == "launching" and not any(call.blocking for call in other.calls)
-    if runs_ahead or top.idle - _same(top, other).idle < speed.MIN_IDLE * late.timing.step / 2:
+    if runs_ahead or top.idle - _same(top, other).idle < gains.MIN_IDLE * late.timing.step / 2:
         return None
     share = min(lag.share, 1 - _needs(other, late) / other.timing.step)
     loading = loading_of(late) if top.kind == "loading" else None

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Call, Job
 from gpuwhy.report import Finding, Fix
@@ -63,7 +64,7 @@ def check(facts: Facts) -> Finding | None:
         (frameworks.named(slowdown.job.framework).avoid_wait(slowdown.job, call) if call else None)
         or Fix(_advice(call, slowdown.job)),
         sure=bool(call and call.count) and not crowded,
-        syncs_per_step=round(speed.reads_per_step(slowdown.job), 1),
+        syncs_per_step=round(gains.reads_per_step(slowdown.job), 1),
     )
 
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.gains import Slowdown
 from gpuwhy.facts.job import Call, Cost, Job
 from gpuwhy.location import Location
-from gpuwhy.rules import speed
 from gpuwhy.rules.host.busy_host import others_hold_cores
-from gpuwhy.rules.speed import Slowdown
 
 LOOPED = 3.5  # calls from one line in one step
 TIGHT = 10  # so many make the whole loop around them the cause
@@ -41,17 +41,17 @@ def _needs_busy_host(slowdown: Slowdown) -> bool:
     """With a core of its own the step would be shorter by the time spent queueing, and little be left to gain."""
     timing = slowdown.timing
     return (
-        others_hold_cores(slowdown.job) and timing.step - timing.queued < speed.MIN_GAIN * timing.step / slowdown.gain
+        others_hold_cores(slowdown.job) and timing.step - timing.queued < gains.MIN_GAIN * timing.step / slowdown.gain
     )
 
 
 def _apparent_slowdown(job: Job) -> Slowdown | None:
     waits = job.costs_of("waiting")
-    if not waits or not job.timing or job.timing.busy is None or speed.is_debugging(job):
+    if not waits or not job.timing or job.timing.busy is None or gains.is_debugging(job):
         return None
     looped = sorted((cost for cost in waits if _count(job, cost) >= LOOPED), key=lambda cost: -cost.seconds)
     if looped:
-        slowdown = speed.slowdown_of(
+        slowdown = gains.slowdown_of(
             job, (*looped, *(cost for cost in waits if cost not in looped), *_loop_body(job, looped[0]))
         )
     else:
@@ -86,4 +86,4 @@ def _single_wait(job: Job, waits: tuple[Cost, ...]) -> Slowdown | None:
     after = sum(cost.idle for cost in job.costs_of("launching", "waiting"))
     if after < sum(cost.idle for cost in job.costs) / 2:
         return None
-    return speed.slowdown_of(job, waits, sum(cost.seconds - cost.idle for cost in waits))
+    return gains.slowdown_of(job, waits, sum(cost.seconds - cost.idle for cost in waits))

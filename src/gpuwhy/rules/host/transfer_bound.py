@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import MANY_COPIES, Call, Job
 from gpuwhy.report import Finding, Fix
@@ -25,11 +26,11 @@ def check(facts: Facts) -> Finding | None:
     job = facts.job
     costs = job.costs_of("copying") if job else ()
     # The rest of these lines' time is spent waiting for kernels, which would still have to run.
-    slowdown = speed.slowdown_of(job, costs, sum(cost.idle for cost in costs))
+    slowdown = gains.slowdown_of(job, costs, sum(cost.idle for cost in costs))
     if not job or not slowdown or not slowdown.timing.busy:
         return None
-    slowdown = speed.Slowdown(
-        job, slowdown.timing, costs, slowdown.seconds, slowdown.seconds, speed.gain(job, slowdown.seconds)
+    slowdown = gains.Slowdown(
+        job, slowdown.timing, costs, slowdown.seconds, slowdown.seconds, gains.gain(job, slowdown.seconds)
     )
     if not slowdown.matters:
         return None

@@ -16,7 +16,7 @@ would change little.
 What remains is to give the GPU less to do: mixed precision or TF32 where it has the hardware, and cuDNN's search for
 convolutions. The first two change the numbers slightly. These are pointers for this GPU, and were not measured."""
 
-BUSY = 0.7
+BUSY = 0.75  # the GPU utilization from which a job counts as keeping its GPU busy, for every command
 TF32_FROM = (8, 0)
 
 _WITH_RANKS = (

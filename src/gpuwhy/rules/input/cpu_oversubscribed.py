@@ -3,15 +3,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.crowding import crowded_lines
+from gpuwhy.advice.speed.data_wait import QUEUED, loading_of
+from gpuwhy.advice.speed.workers import MIN_IDLE_CORES, cores_in_words
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cores, Job
 from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.host.busy_host import others_hold_cores
 from gpuwhy.rules.host.syncs import stalls_for_busy_host
-from gpuwhy.rules.input.crowding import crowded_lines
-from gpuwhy.rules.input.loading import QUEUED, loading_of
-from gpuwhy.rules.input.workers import MIN_IDLE_CORES, cores_in_words
 from gpuwhy.rules.rule import Rule
 from gpuwhy.shell import set_variable, shell_of
 from gpuwhy.units import core_count, counted, times
@@ -38,7 +39,7 @@ def check(facts: Facts) -> Finding | None:
 
 
 def _threads(facts: Facts, job: Job, cores: Cores) -> Finding | None:
-    slowdown = speed.slowdown_of(job, crowded_lines(job))
+    slowdown = gains.slowdown_of(job, crowded_lines(job))
     if not slowdown or not slowdown.matters:
         return None
     fitting = max(1, int(cores.usable / job.core_sharers))
@@ -115,7 +116,7 @@ def _pinned(facts: Facts, job: Job, cores: Cores) -> Finding | None:
 def _workers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     loader = next((loader for loader in job.loaders if loader.pool and loader.pool.queued > QUEUED), None)
     slowdown = _queueing(job)
-    if not loader or not loader.pool or not slowdown or slowdown.timing.gpu > slowdown.timing.step / speed.MIN_GAIN:
+    if not loader or not loader.pool or not slowdown or slowdown.timing.gpu > slowdown.timing.step / gains.MIN_GAIN:
         return None
     pool, framework = loader.pool, frameworks.named(loader.builder)
     threads = pool.threads if pool.cores > 1.3 else 1
@@ -143,7 +144,7 @@ def _workers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
 
 def _strangers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     slowdown = _queueing(job)
-    if not slowdown or slowdown.gain < speed.MIN_GAIN or not others_hold_cores(job):
+    if not slowdown or slowdown.gain < gains.MIN_GAIN or not others_hold_cores(job):
         return None
     starved = (
         slowdown.seconds >= STARVED * slowdown.timing.step and slowdown.timing.step * slowdown.timing.steps >= LASTING
@@ -161,10 +162,10 @@ def _strangers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     )
 
 
-def _queueing(job: Job) -> speed.Slowdown | None:
+def _queueing(job: Job) -> gains.Slowdown | None:
     costs = job.costs_of("launching", "computing", "other", "loading") or job.costs
-    slowdown = speed.slowdown_of(job, costs, job.timing.queued if job.timing else 0)
-    return slowdown and replace(slowdown, gain=speed.gain(job, slowdown.seconds))
+    slowdown = gains.slowdown_of(job, costs, job.timing.queued if job.timing else 0)
+    return slowdown and replace(slowdown, gain=gains.gain(job, slowdown.seconds))
 
 
 RULE = Rule("cpu-oversubscribed", "Too many threads or processes share the cores", DOC, check, speed.OUTRANKS)

@@ -1,14 +1,17 @@
 from __future__ import annotations
 
 import re
+from typing import Sequence
 
+from gpuwhy.advice.speed import workers
+from gpuwhy.advice.speed.crowding import crowded_lines
+from gpuwhy.advice.speed.data_wait import Loading, loading_of
 from gpuwhy.facts import Facts
+from gpuwhy.location import Location
 from gpuwhy.prose import uncapitalised
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Confidence, Finding, Fix
 from gpuwhy.rules import by_time, speed
-from gpuwhy.rules.input import input_bound_logged, workers
-from gpuwhy.rules.input.crowding import crowded_lines
-from gpuwhy.rules.input.loading import Loading, loading_of
+from gpuwhy.rules.input import input_bound_logged
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration, times
 
@@ -76,6 +79,17 @@ def check(facts: Facts) -> Finding | None:
         num_workers=loader and loader.workers,
         suggested_workers=count,
     )
+
+
+def finding(
+    summary: str,
+    evidence: Sequence[str],
+    location: Location | None,
+    fix: Fix,
+    confidence: Confidence,
+    **data: object,
+) -> Finding:
+    return Finding(RULE.id, "warning", confidence, summary, tuple(evidence), location, fix, data)
 
 
 def line_in_words(loading: Loading) -> str | None:

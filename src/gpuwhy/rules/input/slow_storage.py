@@ -1,11 +1,11 @@
 from __future__ import annotations
 
+from gpuwhy.advice.speed import gains, workers
+from gpuwhy.advice.speed.data_wait import loading_of
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
-from gpuwhy.rules.input import workers
 from gpuwhy.rules.input.input_bound import line_in_words, loader_in_words
-from gpuwhy.rules.input.loading import loading_of
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import times
 
@@ -22,7 +22,7 @@ _REMOTE = ("nfs", "cifs", "smb", "fuse", "lustre", "gpfs", "ceph", "beegfs")
 
 def check(facts: Facts) -> Finding | None:
     loading = loading_of(facts.job)
-    if not loading or not loading.is_storage or loading.slowdown.gain < speed.MIN_GAIN or loading.slowdown.idle <= 0:
+    if not loading or not loading.is_storage or loading.slowdown.gain < gains.MIN_GAIN or loading.slowdown.idle <= 0:
         return None
     slowdown, loader, hot = loading.slowdown, loading.loader, loading.hot
     kind = (loader and loader.file_system) or ""

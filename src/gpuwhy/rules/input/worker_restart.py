@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Loader
 from gpuwhy.report import Finding, Fix
@@ -23,7 +24,7 @@ _KEEP = (
 def check(facts: Facts) -> Finding | None:
     job = facts.job
     loaders = [loader for loader in job.loaders if loader.restart_wait] if job else []
-    slowdown = speed.slowdown_of(
+    slowdown = gains.slowdown_of(
         job, job.costs_of("loading") if job else (), sum(loader.restart_wait for loader in loaders)
     )
     if not job or not slowdown or not slowdown.matters:

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
+from gpuwhy.advice.speed.workers import GUARD
 from gpuwhy.facts import Facts
 from gpuwhy.facts.symptoms import Symptom
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.input.workers import GUARD
 from gpuwhy.rules.rule import Rule
 
 DOC = """\

@@ -4,6 +4,7 @@ import re
 
 from gpuwhy import frameworks
 from gpuwhy.advice.install.reach import first_gpu, other_backend
+from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Model
 from gpuwhy.frameworks.framework import WhyCpu
@@ -139,7 +140,7 @@ def _second_model(facts: Facts, job: Job) -> Finding | None:
     model = max(
         (model for model in job.models if model.devices == ("cpu",)), key=lambda model: model.seconds, default=None
     )
-    slowdown = speed.slowdown_of(job, job.costs_of("computing"))
+    slowdown = gains.slowdown_of(job, job.costs_of("computing"))
     if not model or not slowdown or not slowdown.matters or _is_better_on_cpu(job, model):
         return None
     return speed.finding(

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Callable
 
+from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.workers import CHEAPER
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Kind
 from gpuwhy.facts.watched import Profile, Watched
@@ -13,7 +15,6 @@ from gpuwhy.rules import speed
 from gpuwhy.rules.device.course import course_of, is_starved
 from gpuwhy.rules.device.starved import next_step
 from gpuwhy.rules.host import host_bound
-from gpuwhy.rules.input.workers import CHEAPER
 from gpuwhy.units import times
 
 MIN_IDLE = 0.15  # of the window
@@ -48,7 +49,7 @@ def _check(kind: Kind, facts: Facts) -> Finding | None:
     if idle < MIN_IDLE:
         return None
     identifier, summary = _CAUSES[kind]
-    gain = 1 / max(1 - idle, 1 / speed.MOST_GAIN)
+    gain = 1 / max(1 - idle, 1 / gains.MOST_GAIN)
     top = job.profile.worker_costs[0] if kind == "loading" and job.profile.worker_costs else costs[0]
     sure = kind in ("loading", "other") and sum(cost.seconds for cost in costs) - job.busy >= SURE
     return Finding(

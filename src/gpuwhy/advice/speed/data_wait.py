@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gpuwhy import frameworks
+from gpuwhy.advice.speed.gains import Slowdown, slowdown_of
 from gpuwhy.facts.job import Cost, Job, Loader
 from gpuwhy.frameworks.framework import Framework
 from gpuwhy.location import Location
-from gpuwhy.rules.speed import Slowdown, slowdown_of
 
 WAITING = 0.4  # a line that gets less than this share of a core is waiting, not computing
 QUEUED = 0.3  # of a worker's working time

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Iterator
 
+from gpuwhy.advice.speed.data_wait import Loading
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Loader
 from gpuwhy.report import Edit, Fix
-from gpuwhy.rules.input.loading import Loading
 from gpuwhy.units import core_count, counted, number
 
 MIN_IDLE_CORES = 0.5

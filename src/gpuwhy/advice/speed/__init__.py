@@ -1,0 +1,1 @@
+"""Remedies for a slow job, and what each would gain."""
