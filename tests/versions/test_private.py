@@ -71,6 +71,6 @@ def test_each_interface_in_turn(outcomes, subtests):
 
 def test_no_private_interface_is_left_out():
     known = {name for path in (*private.COSTS, *SPARE) for name in path.split(".")}
-    source = "".join(file.read_text() for file in Path(private.__file__).parent.glob("*.py"))
+    source = "".join(file.read_text() for file in Path(private.__file__).parent.rglob("*.py"))
     chains = re.findall(r"(?<![\"\w])_?(?:torch|cuda)((?:\.\w+)+)", source)
     assert {name for chain in chains for name in chain.split(".") if re.match("_[^_]", name)} <= known

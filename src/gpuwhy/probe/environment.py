@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from .hiding import hide, step_aside
 from .names import TASK_MARK
+from .tracebacks import drop_wrapper_frame, hide_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,14 +70,14 @@ class Environment:
             try:
                 original(environ, name, value)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 raise
             if changed and len(self._changes) < MOST_CHANGES:
                 self._changes.append((name, value, trail(sys._getframe(1))))
                 if self._listener:
                     self._listener(*self._changes[-1])
 
-        type(os.environ).__setitem__ = hide(__setitem__)  # type: ignore[method-assign]
+        type(os.environ).__setitem__ = hide_frames(__setitem__)  # type: ignore[method-assign]
 
     def listen(self, listener: Callable[[str, str, Trail], None]) -> None:
         self._listener = listener

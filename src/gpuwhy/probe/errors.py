@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 from .environment import trail
 from .journal import Journal
-from .memory.left_on_cpu import CpuLeftovers
+from .memory.left_on_cpu import LeftOnCpu
 from .secrets import MARK, Secrets, arguments, environment
 from .secrets.commands import LEFT_OUT, options_of
 from .secrets.words import YES, hides, secrecy_in_shell
@@ -54,7 +54,7 @@ class Errors:
         left_on_cpu = None
         if self.torch and _MIXED.search(str(error)):
             try:
-                left_on_cpu = CpuLeftovers(self.torch, calls).find()
+                left_on_cpu = LeftOnCpu(self.torch, calls).find()
             except Exception as fault:
                 self._journal.fault("mixed devices", fault)
         self._journal.add(

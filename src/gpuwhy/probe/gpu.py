@@ -229,7 +229,7 @@ class Gpu:
     def fail(self, error: Exception) -> None:
         """After its first error CUDA is left alone: the job must meet that error in its own place."""
         self._journal.fault("CUDA", error)
-        if not isinstance(error, private.Lacking):
+        if not isinstance(error, private.MissingInterface):
             self.usable, self.broken = False, True
 
 

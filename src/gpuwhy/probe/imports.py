@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from .hiding import hide, step_aside
+from .tracebacks import drop_wrapper_frame, hide_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,10 +79,10 @@ class Imports:
             try:
                 original(module)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 raise
             for callback in self._after.pop(name, ()) if ours else ():
                 callback(sys.modules.get(name, module))
 
         if hasattr(loader, "__dict__"):
-            loader.exec_module = hide(exec_module)
+            loader.exec_module = hide_frames(exec_module)

@@ -12,10 +12,10 @@ from typing import Any, Callable
 
 from . import names, private
 from .errors import Errors
+from .framework_calls import FrameworkCalls
 from .gpu import Gpu
 from .journal import Journal, clock
 from .memory.usage import Memory
-from .notes import Notes
 from .patches import Patches
 from .ranks.rank import Rank
 from .stacks import Stacks
@@ -45,7 +45,7 @@ class Instruments:
         patches: Patches,
         stacks: Stacks,
         errors: Errors,
-        notes: Notes,
+        notes: FrameworkCalls,
         end: Callable[[], None],
     ) -> None:
         self._torch, self._journal, self._patches = torch, journal, patches
@@ -111,7 +111,7 @@ class Instruments:
             self._stop(now)
         was_holding, self.sampler.blind_until = traced.holding, float("inf")
         was_threaded = steps.threaded
-        steps.mind_threads(steps.trained_count > 0)
+        steps.update_threading(steps.trained_count > 0)
         if steps.threaded:
             traced.put_off()
         elif steps.count >= traced.due:
@@ -138,7 +138,7 @@ class Instruments:
             self.finalizer = multiprocessing.util.Finalize(None, self._end, exitpriority=-100)
         if steps.count >= self._notes_due or (steps.was_trained and steps.trained_count <= 2):
             guarded("settings", steps.note_autocast)()
-            self._notes_due, steps.peeking = 1 << steps.count.bit_length(), not steps.autocast
+            self._notes_due, steps.seeks_autocast = 1 << steps.count.bit_length(), not steps.autocast
             guarded("settings", self._startup.note_settings)(steps.autocast)
             guarded("frameworks", self._notes.read)()
         if steps.count == PLAN_AT_STEP:

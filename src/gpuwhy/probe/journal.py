@@ -14,9 +14,9 @@ import sys
 import time
 from typing import Any, Callable
 
-from .hiding import pass_on
-from .private import Lacking
+from .private import MissingInterface
 from .secrets import Secrets
+from .tracebacks import reraise_signal_error
 
 MOST_BYTES = 18 << 20
 MOST_FAULTS = 20
@@ -93,7 +93,7 @@ class Journal:
             append(os.path.join(self.folder, self._name), data)
             self._size, self._last_written = self._size + len(data), len(data)
         except OSError as error:
-            pass_on(error)
+            reraise_signal_error(error)
             self.failure = error.strerror or repr(error)
             self._break_off(full=error.errno in (errno.ENOSPC, errno.EDQUOT))
 
@@ -109,8 +109,8 @@ class Journal:
 
     def fault(self, part: str, error: BaseException) -> None:
         """A fault in the probe is noted once, and goes no further. What the job's signal handler raised is none."""
-        pass_on(error)
-        if isinstance(error, Lacking):
+        reraise_signal_error(error)
+        if isinstance(error, MissingInterface):
             if error.cost not in self._faults:
                 self._faults.add(error.cost)
                 self.add("lacking", name=error.name, cost=error.cost)

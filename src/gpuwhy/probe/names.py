@@ -24,7 +24,7 @@ APPLIED_MARK = "applied-"  # before a setting's name: it reached the job
 DECLINED_MARK = "declined-"  # before a setting's name: it holds why a loader was not given it
 STEPPING_MARK = "trial.stepping"
 HALT_MARK = "trial.halted"  # the trial is over, and its process waits to be killed
-LEDGER_FOLDER = "ledger"  # what a trial made, or would have changed; one that has an overlay has none
+FILE_LOG_FOLDER = "ledger"  # what a trial made, or would have changed; one that has an overlay has none
 
 QUIET = "quiet"  # in place of a sample's phase: no thread was working
 MIN_STEPS = 10  # with fewer, a job is not judged by its steps

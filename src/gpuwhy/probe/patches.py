@@ -6,11 +6,11 @@ import sys
 from types import CodeType
 from typing import Any, Callable, Iterator
 
-from . import hiding
-from .disguise import disguised
-from .gates import Gate
+from . import tracebacks
+from .hooks import Hook
 from .journal import Journal
-from .private import Lacking
+from .private import MissingInterface
+from .wrapping import wrap_as
 
 _ABSENT = object()
 
@@ -27,19 +27,19 @@ class Patches:
         self.journal = journal
         # True only while torch.compile reads a wrapper instead of running it. Each wrapper asks this first and
         # then only calls the original, so that the compiler sees nothing else.
-        self.traced: Callable[[], bool] = _never
+        self.compiling: Callable[[], bool] = _never
         self._made: list[tuple[Any, str, Any, Any]] = []  # owner, name, what was there, and the wrapper
-        self._gates: list[Gate] = []
+        self._hooks: list[Hook] = []
         self._suspended: list[tuple[Any, str, Any, Any]] = []
 
     def replace(self, owner: Any, name: str, wrapper: Any) -> None:
-        wrapper = disguised(wrapper, owner, name)
+        wrapper = wrap_as(wrapper, owner, name)
         self._made.append((owner, name, vars(owner).get(name, _ABSENT), wrapper))
         setattr(owner, name, wrapper)
 
-    def fit(self, function: Any, gate: Gate, named: int = 1) -> None:
-        self._gates.append(gate)
-        gate.fit(function, self.traced, named)
+    def install(self, function: Any, hook: Hook, named: int = 1) -> None:
+        self._hooks.append(hook)
+        hook.install(function, self.compiling, named)
 
     def observe(
         self,
@@ -50,20 +50,20 @@ class Patches:
         failed: After | None = None,
     ) -> None:
         """Call `before(args, kwargs)`, then `after(args, result)` or `failed(args, error)`. They cannot raise."""
-        original, traced = getattr(owner, name), self.traced
+        original, compiling = getattr(owner, name), self.compiling
         first = before and self.journal.guarded(name, before)
         then = after and self.journal.guarded(name, after)
         otherwise = failed and self.journal.guarded(name, failed)
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if traced() or not self._made:  # a copy of a wrapper may outlive `undo`
+            if compiling() or not self._made:  # a copy of a wrapper may outlive `undo`
                 return original(*args, **kwargs)
             if first:
                 first(args, kwargs)
             try:
                 result = original(*args, **kwargs)
             except BaseException as error:
-                hiding.step_aside(error)
+                tracebacks.drop_wrapper_frame(error)
                 if otherwise:
                     otherwise(args, error)
                 raise
@@ -85,8 +85,8 @@ class Patches:
                 setattr(owner, name, wrapper)
 
     def undo(self) -> None:
-        while self._gates:
-            self._gates.pop().remove()
+        while self._hooks:
+            self._hooks.pop().remove()
         while self._made:
             owner, name, previous, wrapper = self._made.pop()
             if vars(owner).get(name) is not wrapper:
@@ -99,16 +99,17 @@ class Patches:
 
 def keep_from_compiler(eval_frame: Any) -> None:
     """Between its graphs torch.compile takes up every function that is called, unless it was told not to."""
-    package = __name__.rpartition(".")[0] + "."
-    modules = [(name, module) for name, module in list(sys.modules.items()) if name.startswith(package)]
+    modules = [(name, module) for name, module in list(sys.modules.items()) if name.startswith(tracebacks.PACKAGE)]
     codes = [code for name, module in modules for code in _codes(vars(module), name)]
     wrappers = [code for code in codes if "args" in code.co_varnames]  # each runs as its hidden copy
-    codes += [hiding.hidden.setdefault(code, code.replace(co_filename=hiding.FILE_NAME)) for code in wrappers]
+    codes += [
+        tracebacks.hidden_codes.setdefault(code, code.replace(co_filename=tracebacks.WRAPPER_FILE)) for code in wrappers
+    ]
     try:
         for code in codes:
             eval_frame.skip_code(code)
     except Exception:
-        raise Lacking("_dynamo.eval_frame.skip_code") from None
+        raise MissingInterface("_dynamo.eval_frame.skip_code") from None
 
 
 def _codes(namespace: Any, module: str) -> Iterator[CodeType]:

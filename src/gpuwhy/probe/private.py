@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from .hiding import pass_on
+from .tracebacks import reraise_signal_error
 
 _TRACE = "What each step allocates, which the largest batch and the source of a leak are judged by"
 _LOADERS = "The loaders' settings, and the exact wait for data"
@@ -40,7 +40,7 @@ ITERATOR_FIELDS = (
 )
 
 
-class Lacking(Exception):
+class MissingInterface(Exception):
     """`Journal.fault` records it as something unknown, and as no fault of the probe's."""
 
     def __init__(self, path: str) -> None:
@@ -52,28 +52,28 @@ def find(torch: Any, path: str) -> Any:
     try:
         return _follow(torch, path)
     except Exception as error:
-        pass_on(error)
-        raise Lacking(path) from None
+        reraise_signal_error(error)
+        raise MissingInterface(path) from None
 
 
 def call(torch: Any, path: str, *arguments: Any, **keywords: Any) -> Any:
     try:
         return _follow(torch, path)(*arguments, **keywords)
     except Exception as error:
-        pass_on(error)
+        reraise_signal_error(error)
         if "CUDA error" in str(error):  # the job's, which any call would have met
             raise
-        raise Lacking(path) from None
+        raise MissingInterface(path) from None
 
 
-def question(torch: Any, *paths: str) -> Callable[[], Any]:
+def optional(torch: Any, *paths: str) -> Callable[[], Any]:
     """The first of these functions that answers, or else one that says no. For what can be done without."""
     for path in paths:
         try:
             function: Callable[[], Any] = _follow(torch, path)
             function()
         except Exception as error:
-            pass_on(error)
+            reraise_signal_error(error)
             continue
         return function
     return _no
@@ -82,7 +82,7 @@ def question(torch: Any, *paths: str) -> Callable[[], Any]:
 def iterator_fields(iterator: Any) -> dict[str, Any]:
     fields: dict[str, Any] = vars(iterator)
     if not all(name in fields for name in ITERATOR_FIELDS):
-        raise Lacking("utils.data.dataloader._BaseDataLoaderIter")
+        raise MissingInterface("utils.data.dataloader._BaseDataLoaderIter")
     return fields
 
 

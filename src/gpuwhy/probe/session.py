@@ -13,10 +13,10 @@ from typing import Any, Callable
 from . import environment, private, system
 from .environment import Environment
 from .errors import Errors
+from .framework_calls import FrameworkCalls
 from .imports import Imports
 from .instruments import Instruments
 from .journal import Journal
-from .notes import Notes
 from .patches import Patches, keep_from_compiler
 from .stacks import Stacks
 from .timing.steps import Steps
@@ -29,7 +29,7 @@ class Session:
         self.journal = journal = Journal(folder)
         self.imports, self._variables = imports, variables
         self.patches, self.stacks = Patches(journal), Stacks(journal.add)
-        self.errors, self.notes = Errors(journal, self.stacks), Notes(journal, self.patches, self.stacks)
+        self.errors, self.notes = Errors(journal, self.stacks), FrameworkCalls(journal, self.patches, self.stacks)
         self._watch: Instruments | None = None
         self._finished = False
         self.on_watch: Callable[[Any, Session, Steps], None] = lambda torch, session, steps: None
@@ -64,7 +64,7 @@ class Session:
     def _attach(self, torch: Any) -> None:
         if not hasattr(torch, "nn"):
             return  # a file of the user's that is named torch
-        self.patches.traced = private.question(
+        self.patches.compiling = private.optional(
             torch, "compiler.is_dynamo_compiling", "compiler.is_compiling", "_utils.is_compiling"
         )
         self.errors.torch = torch

@@ -9,7 +9,7 @@ import sys
 from types import CodeType, FrameType
 from typing import Any, Callable, NamedTuple, Tuple
 
-from . import hiding
+from . import tracebacks
 from .frames import outwards
 from .names import QUOTED
 
@@ -100,7 +100,11 @@ class Stacks:
             return self._functions.get(id(code))
         file = code.co_filename
         function = None
-        if file == hiding.FILE_NAME or file.startswith((_PROBE, "<frozen importlib")) or _only_calls(code, module):
+        if (
+            file == tracebacks.WRAPPER_FILE
+            or file.startswith((_PROBE, "<frozen importlib"))
+            or _only_calls(code, module)
+        ):
             self._own.append(code)
         else:
             plumbing = module.partition(".")[0] == "torch" or _is_standard(file)

@@ -11,7 +11,7 @@ from .gpu import Gpu
 from .journal import Journal
 from .patches import Patches
 from .stacks import Stacks
-from .timing.calls import compiler_in_use
+from .timing.sync_calls import compiler_in_use
 
 
 class Startup:
@@ -35,7 +35,7 @@ class Startup:
         )
         self._note_unseen_start()
         if not self._started:
-            self._taps.traced = patches.traced
+            self._taps.compiling = patches.compiling
             self._journal.guarded("start-up", self._await_start)()
         patches.observe(torch, "set_anomaly_enabled", before=self._anomaly)
         patches.observe(torch, "set_num_threads", before=lambda args, kwargs: self._switch("threads"))

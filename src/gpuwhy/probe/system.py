@@ -11,7 +11,7 @@ import threading
 import time
 from typing import Callable
 
-from .hiding import pass_on
+from .tracebacks import reraise_signal_error
 
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _PR_SET_TIMERSLACK = 29
@@ -23,7 +23,7 @@ def read(path: str) -> str:
         with open(path, encoding="ascii", errors="replace") as file:
             return file.read()
     except OSError as error:
-        pass_on(error)
+        reraise_signal_error(error)
         return ""
 
 

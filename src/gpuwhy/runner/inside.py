@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuwhy.collect import notebook
-from gpuwhy.probe import boot_up, hiding, names
+from gpuwhy.probe import bootstrap, names, tracebacks
 from gpuwhy.record.writer import Writer
 from gpuwhy.runner.command import probe_variables
 from gpuwhy.runner.wrappers import recall_wrappers
@@ -40,7 +40,7 @@ class SelfWatch:
         try:
             os.environ.update(self._variables)  # for the processes that the job starts
             importlib.import_module("gpuwhy.probe.session")  # where an interruption is likeliest, and harmless
-            self._stop_probe = boot_up.start()
+            self._stop_probe = bootstrap.start()
         except BaseException:
             self._restore_variables()
             self._dismiss_sidecar()
@@ -57,7 +57,7 @@ class SelfWatch:
             self._dismiss_sidecar()
         if lives_on:
             self._clear_up()
-        hiding.strip(error.__traceback__ if error else None)
+        tracebacks.strip_wrapper_frames(error.__traceback__ if error else None)
         return self._conclude([INTERRUPTED] if isinstance(error, KeyboardInterrupt) else [])
 
     def _clear_up(self) -> None:

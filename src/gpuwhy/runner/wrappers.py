@@ -10,7 +10,7 @@ import gc
 from types import FunctionType
 from typing import Any
 
-from gpuwhy.probe import hiding
+from gpuwhy.probe import tracebacks
 
 
 def recall_wrappers() -> None:
@@ -28,7 +28,7 @@ def recall_wrappers() -> None:
 
 
 def _is_wrapper(thing: Any) -> bool:
-    if type(thing) is not FunctionType or thing.__code__.co_filename != hiding.FILE_NAME:
+    if type(thing) is not FunctionType or thing.__code__.co_filename != tracebacks.WRAPPER_FILE:
         return False
     # The wrappers of a `gpuwhy run` around this process come from another copy of the probe.
     return "__wrapped__" in vars(thing) and thing.__globals__["__name__"].startswith("gpuwhy.")

@@ -15,7 +15,7 @@ def _start_probe(folder):  # type: (str) -> None
         return
     package = sys.modules[PACKAGE] = type(sys)(PACKAGE)
     package.__path__ = [folder]
-    __import__(PACKAGE + ".boot_up", fromlist=["start"]).start()
+    __import__(PACKAGE + ".bootstrap", fromlist=["start"]).start()
 
 
 def _leave_path(here):  # type: (str) -> None

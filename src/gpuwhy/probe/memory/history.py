@@ -40,7 +40,7 @@ class History:
         torch = self._torch
         if self.taken or self.recording or not _in_main_thread():
             return
-        if private.question(torch, "_C._cuda_isHistoryEnabled")():
+        if private.optional(torch, "_C._cuda_isHistoryEnabled")():
             return
         try:
             clears = "clear_history" in inspect.signature(private.find(torch, _RECORD)).parameters

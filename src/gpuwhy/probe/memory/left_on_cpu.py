@@ -15,7 +15,7 @@ _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[(?:\d+|'\w+'|\"\w
 _MOVE = r"\.(?:to\(|cuda\()"
 
 
-class CpuLeftovers:
+class LeftOnCpu:
     def __init__(self, torch: Any, calls: list[tuple[FrameType, int]]) -> None:
         """`calls` holds each frame and its line, outermost first."""
         self._tensor, self._module = torch.Tensor, torch.nn.Module

@@ -15,10 +15,10 @@ from typing import Any, Iterable
 
 from .. import names, private, source, system
 from ..frames import frame_of
+from ..framework_calls import FrameworkCalls
 from ..gpu import Gpu
 from ..journal import Journal
 from ..names import QUOTED
-from ..notes import Notes
 from ..patches import Patches
 from ..stacks import Stacks
 from ..timing.models import Models, local_bytes
@@ -36,7 +36,14 @@ MOST_FAILURES = 20
 
 class Memory:
     def __init__(
-        self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, gpu: Gpu, models: Models, notes: Notes
+        self,
+        torch: Any,
+        journal: Journal,
+        stacks: Stacks,
+        steps: Steps,
+        gpu: Gpu,
+        models: Models,
+        notes: FrameworkCalls,
     ) -> None:
         self._torch, self._journal, self._stacks = torch, journal, stacks
         self._steps, self._gpu, self._models, self._notes = steps, gpu, models, notes
@@ -72,7 +79,7 @@ class Memory:
             private.call(self._torch, "_C._cuda_attach_out_of_memory_observer", observer)
 
     def _is_native(self) -> bool:
-        return private.question(self._torch, "cuda.get_allocator_backend")() in ("native", False)
+        return private.optional(self._torch, "cuda.get_allocator_backend")() in ("native", False)
 
     def _figures(self, device: int | None) -> dict[str, int]:
         stats = private.call(self._torch, "cuda.memory_stats_as_nested_dict", device)

@@ -19,7 +19,7 @@ from ..stacks import Stacks
 from ..timing.intervals import Interval, Intervals
 from ..timing.phases import LONG_STEP
 from ..timing.steps import Steps
-from .tally import WARM_UP, Forwards, Tally
+from .totals import WARM_UP, Forwards, Tally
 
 STORE_KEY = "gpuwhy/job"
 PATIENCE = 2.0  # seconds, for the first rank's second call

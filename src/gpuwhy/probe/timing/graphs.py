@@ -6,8 +6,8 @@ import sys
 from typing import Any, Callable
 
 from ..gpu import Gpu
-from ..hiding import step_aside
 from ..patches import Patches
+from ..tracebacks import drop_wrapper_frame
 from .steps import Captured, Steps
 
 MOST_GRAPHS = 4096
@@ -36,10 +36,10 @@ class Graphs:
         self._gpu.capture(False)
 
     def _watch_replay(self, patches: Patches, kind: Any) -> None:
-        original, traced, steps, captured = kind.replay, patches.traced, self._steps, self._captured
+        original, compiling, steps, captured = kind.replay, patches.compiling, self._steps, self._captured
 
         def replay(*args: Any, **kwargs: Any) -> Any:
-            if traced():
+            if compiling():
                 return original(*args, **kwargs)
             if steps.counter:
                 self._on_replay()
@@ -48,7 +48,7 @@ class Graphs:
             try:
                 return original(*args, **kwargs)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 raise
             finally:
                 if outermost:

@@ -12,10 +12,10 @@ from threading import get_ident
 from typing import Any, Callable, Iterator
 
 from .. import private, system
-from ..hiding import step_aside
 from ..journal import Journal, clock
 from ..patches import Patches
 from ..stacks import Stacks
+from ..tracebacks import drop_wrapper_frame
 from .intervals import Intervals
 from .phases import LOADING
 from .steps import Steps
@@ -58,12 +58,12 @@ class Loaders:
             self._watch_start(patches, kind)
 
     def _watch_next(self, patches: Patches, kind: Any) -> None:
-        original, traced, steps = kind.__next__, patches.traced, self._steps
+        original, compiling, steps = kind.__next__, patches.compiling, self._steps
         folder, adopt = self._journal.folder, self._journal.guarded("loaders", self._describe)
         inspect = self._journal.guarded("loaders", self._inspect)
 
         def __next__(*args: Any) -> Any:
-            if traced():
+            if compiling():
                 return original(*args)
             feed = args[0].__dict__.get("_gpuwhy")
             if (feed is None or feed.folder != folder) and not steps.off:  # it was made before the watch began
@@ -74,7 +74,7 @@ class Loaders:
             try:
                 batch = original(*args)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 if began is not None:
                     self._ended(feed, began, error)
                 raise
@@ -98,7 +98,7 @@ class Loaders:
                 original(*args, **kwargs)
                 describe(args[0], args[1] if len(args) > 1 else kwargs.get("loader"), began is None)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 self._steps.on_error(error)
                 raise
             finally:

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from ..gates import Gate
-from ..hiding import step_aside
+from ..hooks import Hook
 from ..journal import Journal, clock
 from ..patches import Patches
-from .calls import compiler_in_use
+from ..tracebacks import drop_wrapper_frame
 from .intervals import Intervals
 from .loaders import Feed, Loaders
 from .phases import LONG_STEP
 from .steps import Steps
+from .sync_calls import compiler_in_use
 
 FIRST_CALL, FEWEST_SEEN = 150, 34  # model calls, and steps, that are watched in full
 SHORT_CALL = 0.0005  # seconds, for each model call of a step
@@ -45,14 +45,14 @@ class LowOverhead:
         self._steps, self._intervals, self._loaders = steps, intervals, loaders
         self._taps = Patches(journal)
         self._span: Span | None = None
-        self._mode_gate = Gate(journal.guarded("low-overhead mode", self._mode_set))
-        self._mode_gate.shut = True
+        self._mode_hook = Hook(journal.guarded("low-overhead mode", self._mode_set))
+        self._mode_hook.disabled = True
         self._deadline, self._unsettled = 0.0, 0
         self.end = journal.guarded("low-overhead mode", self._end)
 
     def watch(self, patches: Patches) -> None:
         """Setting an attribute of `Module` for each span would undo what Python has specialised for every layer."""
-        patches.fit(self._torch.nn.Module.train, self._mode_gate, named=2)
+        patches.install(self._torch.nn.Module.train, self._mode_hook, named=2)
 
     def next_try(self) -> int:
         """The step count at which `begin` may succeed."""
@@ -95,7 +95,7 @@ class LowOverhead:
             self._span = Span(allowed, 0 if backwards else leader, None)
             self._span.passed = -backwards  # the first backward pass is that of the step which begins now
             steps.low_overhead(self, model=self._span.target, backwards=True)
-        self._mode_gate.shut = False
+        self._mode_hook.disabled = False
         self._deadline, self._unsettled = clock() + 2 * seconds, 0
         return True
 
@@ -112,7 +112,7 @@ class LowOverhead:
             try:
                 result = call(*args)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 if not (isinstance(error, StopIteration) and span.feed and not span.feed.workers):
                     self.end()
                 raise
@@ -169,7 +169,7 @@ class LowOverhead:
         if span is None:
             return
         self._taps.undo()
-        self._mode_gate.shut = True
+        self._mode_hook.disabled = True
         self._wrappers.resume()
         self._steps.skip(max(0, span.passed), span.last, span.trained)
         if span.feed:

@@ -7,8 +7,8 @@ from threading import get_ident
 from typing import Any, Callable
 
 from .. import system
-from ..gates import Gate
 from ..gpu import Gpu
+from ..hooks import Hook
 from . import threads
 
 MANY_THREADS = 10  # changes of the thread that steps, after which steps can no longer be told apart
@@ -23,7 +23,7 @@ class Phases:
     """A base of `Steps`, and not a part of it, since each further call would be paid for in every step."""
 
     _gpu: Gpu
-    _model_gate: Gate
+    _model_hook: Hook
 
     def reset(self) -> None:
         self.phase = OUTSIDE  # while it is anything else, calls pass straight through
@@ -35,33 +35,33 @@ class Phases:
         self.phases: dict[int, str] = {}  # by thread, in place of `phase` while `threaded`
         self.seconds = 0.0  # of the last step
         self.last_event: Any = None
-        self.peeking = False  # into the model, for the rest of this step
-        self._muted = False
-        self._forwards = self._handovers = self._tenure = 0
+        self.seeks_autocast = False  # into the model, for the rest of this step
+        self._model_hook_off = False
+        self._forwards = self._thread_switches = self._thread_since = 0
 
     def _note_thread(self, step: int) -> None:
         if self.thread != get_ident():
-            self._handovers += self.thread is not None and step - self._tenure < BRIEF
-            self.thread, self.cpu_clock, self._tenure = get_ident(), system.thread_clock(), step
-        elif step - self._tenure > LASTING:
-            self._handovers = 0
+            self._thread_switches += self.thread is not None and step - self._thread_since < BRIEF
+            self.thread, self.cpu_clock, self._thread_since = get_ident(), system.thread_clock(), step
+        elif step - self._thread_since > LASTING:
+            self._thread_switches = 0
 
-    def mind_threads(self, trains: bool) -> None:
+    def update_threading(self, trains: bool) -> None:
         """Call between steps."""
         self.serves = not trains and (self.serves or (self.seconds > 0 and threads.is_serving()))
-        if 0 < self._handovers < MANY_THREADS and not trains and threads.in_request(sys._getframe()):
-            self._handovers = MANY_THREADS
-        self.threaded = self.serves or self._handovers >= MANY_THREADS
+        if 0 < self._thread_switches < MANY_THREADS and not trains and threads.in_request(sys._getframe()):
+            self._thread_switches = MANY_THREADS
+        self.threaded = self.serves or self._thread_switches >= MANY_THREADS
 
     def enter(self, phase: str) -> None:
         if self.threaded:
             self.phases[get_ident()] = phase
             return
         if self.listeners:
-            self._tell(phase)
-        self.phase, self._model_gate.shut = phase, not self.peeking
+            self._notify(phase)
+        self.phase, self._model_hook.disabled = phase, not self.seeks_autocast
 
-    def _tell(self, phase: str) -> None:
+    def _notify(self, phase: str) -> None:
         for listener in list(self.listeners.values()):
             listener(phase)
 
@@ -69,9 +69,9 @@ class Phases:
         if self.phases and self.phases.pop(get_ident(), OUTSIDE):
             return
         launched = self.phase == BACKWARD or (self.phase == FORWARD and self._forwards <= MARKED_CALLS)
-        self.phase, self.model, self._model_gate.shut = OUTSIDE, 0, self._muted
+        self.phase, self.model, self._model_hook.disabled = OUTSIDE, 0, self._model_hook_off
         if self.listeners:
-            self._tell(OUTSIDE)
+            self._notify(OUTSIDE)
         if self.seconds > LONG_STEP and launched and self._gpu.usable:
             try:
                 self.last_event = self._gpu.mark()

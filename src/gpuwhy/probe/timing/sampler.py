@@ -14,11 +14,11 @@ from ..pauses import Pauses
 from ..stacks import Key, Stacks
 from . import threads
 from .intervals import Interval, Intervals, Site
+from .launch_detector import LaunchDetector
 from .phases import BACKWARD, FORWARD, LOADING, LONG_STEP, OUTSIDE
 from .steps import Steps
-from .switching import ALONE, SHARED, Switching
+from .switch_interval import ALONE, SHARED, SwitchInterval
 from .ticker import LATE, Ticker
-from .votes import Votes
 
 # Seconds between samples, until so many seconds have been sampled. Short steps go round often, and feel each sample.
 LONG_STEPS = ((1.5, 0.005), (20.0, 0.02), (float("inf"), 0.05))
@@ -36,7 +36,7 @@ class Sampler:
         self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, intervals: Intervals, gpu: Gpu
     ) -> None:
         self._journal, self._stacks = journal, stacks
-        self.votes, self.switching = Votes(journal, stacks, gpu), Switching()
+        self.votes, self.switching = LaunchDetector(journal, stacks, gpu), SwitchInterval()
         self._steps, self._intervals, self._gpu = steps, intervals, gpu
         self.spotter: Callable[[Key], None] | None = None  # takes over the samples during a held step
         self.idle_outside_loading = self.idle_in_model = self.sampled = 0.0

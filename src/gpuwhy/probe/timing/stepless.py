@@ -17,12 +17,13 @@ from ..frames import all_frames, outwards
 from ..gpu import Gpu
 from ..journal import Journal, clock
 from ..stacks import Key, Stacks, is_installed
+from ..tracebacks import is_probe_frame
 from . import threads, ticker
 from .intervals import SINGLE_STEPS
 from .phases import OUTSIDE
 from .sampler import Sampler
 from .steps import Steps
-from .switching import SHARED
+from .switch_interval import SHARED
 from .ticker import Ticker
 
 AT_REST = ((60.0, 0.05), (float("inf"), 0.2))  # seconds between samples, until so many seconds have been sampled
@@ -82,7 +83,7 @@ class Stepless:
         if not self._is_needed or sys.getprofile() is not None:
             return
         caller = sys._getframe()
-        while caller.f_back and caller.f_globals.get("__package__") == __package__:
+        while caller.f_back and is_probe_frame(caller):
             caller = caller.f_back
         place = caller.f_lasti
 

@@ -13,12 +13,12 @@ from types import FrameType
 from typing import Any, Callable, Protocol
 
 from .. import private
-from ..gates import Gate
 from ..gpu import Gpu
-from ..hiding import FILE_NAME
+from ..hooks import Hook
 from ..journal import Journal, clock
 from ..patches import Patches
 from ..stacks import Stacks
+from ..tracebacks import WRAPPER_FILE
 from .inputs import Inputs
 from .intervals import Intervals
 from .models import Model, Models
@@ -55,13 +55,13 @@ class Steps(Phases):
         self._stacks, self._inputs = stacks, Inputs(torch, journal, models)
         tracing = "_C._get_tracing_state"
         journal.guarded("steps", private.call)(torch, tracing)  # says so if it is lacking
-        self._jit_tracing = private.question(torch, tracing)
-        self._compiling = private.question(torch, "compiler.is_compiling")
+        self._jit_tracing = private.optional(torch, tracing)
+        self._compiling = private.optional(torch, "compiler.is_compiling")
         self.off = False
         self.on_step: Callable[[float], None] = _nothing  # called when `count` reaches `call_at`, or an interval is due
         self.on_error: Callable[[BaseException], None] = _nothing
-        self._model_gate = Gate(self._enter_model, self._failed, self.leave)
-        self._backward_gate = Gate(self._enter_backward, self._failed, self.leave)
+        self._model_hook = Hook(self._enter_model, self._failed, self.leave)
+        self._backward_hook = Hook(self._enter_backward, self._failed, self.leave)
         self.reset()
 
     def reset(self) -> None:
@@ -93,16 +93,16 @@ class Steps(Phases):
 
     def watch(self, patches: Patches) -> None:
         autograd = self._torch.autograd
-        patches.fit(self._torch.nn.Module.__call__, self._model_gate)
-        patches.fit(autograd.backward, self._backward_gate)
-        patches.fit(autograd.grad, Gate(self._graph_used))
+        patches.install(self._torch.nn.Module.__call__, self._model_hook)
+        patches.install(autograd.backward, self._backward_hook)
+        patches.install(autograd.grad, Hook(self._graph_used))
 
     def low_overhead(self, counter: StepCounter | None, model: int = 0, backwards: bool = False) -> None:
         """Tell the coaster of the calls of the module with this id, or of backward passes, and heed no others."""
-        self.counter, self._muted = counter, bool(counter and not model)
-        self._model_gate.only = model
-        self._model_gate.shut = self._muted or bool(self.phase)
-        self._backward_gate.shut = bool(counter and not backwards)
+        self.counter, self._model_hook_off = counter, bool(counter and not model)
+        self._model_hook.only = model
+        self._model_hook.disabled = self._model_hook_off or bool(self.phase)
+        self._backward_hook.disabled = bool(counter and not backwards)
 
     def _failed(self) -> None:
         error = sys.exc_info()[1]
@@ -130,7 +130,7 @@ class Steps(Phases):
                     self.captured.input = self.input_of(args, kwargs)
                 return False
             caller = sys._getframe(2)
-            while caller.f_code.co_filename == FILE_NAME and caller.f_back:
+            while caller.f_code.co_filename == WRAPPER_FILE and caller.f_back:
                 caller = caller.f_back
             if caller.f_globals.get("__name__") == "torch.fx._symbolic_trace":
                 return False
@@ -310,7 +310,7 @@ class Steps(Phases):
                 self._graph_steps += 1
                 if self._graph_steps == 2:
                     self._journal.add("graph", stack=self.graph_in_eval)
-        if self._handovers or self.thread != get_ident():
+        if self._thread_switches or self.thread != get_ident():
             self._note_thread(self.count)
         pattern = (self.was_fed, self._backwards, module if module == self._leader else 0)
         self._leader, self.calls = module, self._forwards
@@ -319,7 +319,7 @@ class Steps(Phases):
         self.began = now
         self.was_trained, self.was_fed = self.trained, self.fed is not None
         self.was_replayed, self.replayed = self.replayed, False
-        self.trained = self._forwarded = self.peeking = False
+        self.trained = self._forwarded = self.seeks_autocast = False
         self.graph_in_eval = None
         self._calls.clear()
         if now >= intervals.due or self.count >= self.call_at:

@@ -19,11 +19,11 @@ from ..journal import Journal, clock
 from ..names import LARGE_COPY
 from ..patches import Patches
 from ..stacks import Key, Stacks
-from .calls import Call, Calls, compiler_in_use
 from .intervals import Intervals
 from .phases import BACKWARD, LOADING
 from .sampler import Sampler
 from .steps import Steps
+from .sync_calls import Call, SyncCalls, compiler_in_use
 
 FIRST_STEP = 3
 EARLY_GROWTH, GROWTH = 1.25, 2.1  # of the step count, from one look to the next
@@ -66,7 +66,7 @@ class TracedSteps:
     ) -> None:
         self._journal, self._patches, self._stacks = journal, patches, stacks
         self._steps, self._intervals, self._gpu, self._sampler = steps, intervals, gpu, sampler
-        self._calls = Calls(torch, journal, self._begin_call, self._end_call)
+        self._calls = SyncCalls(torch, journal, self._begin_call, self._end_call)
         self.due = FIRST_STEP  # the step count at which `turn` wants to be called
         self._active = self.holding = self._in_call = False
         self._holds, self._held_seconds = 0, 0.0
@@ -121,7 +121,7 @@ class TracedSteps:
 
     def _start(self, holding: bool) -> None:
         if not compiler_in_use():
-            self._calls.open(self._patches.traced)
+            self._calls.open(self._patches.compiling)
         if holding:
             self._gpu.hold(0)
             self._sampler.spotter = self._spot

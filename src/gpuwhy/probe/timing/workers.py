@@ -12,9 +12,9 @@ from typing import Any
 
 from .. import names, system
 from ..frames import frame_of
-from ..hiding import hide, step_aside
 from ..journal import HOST, append, clock, encode
 from ..stacks import Key, Stacks
+from ..tracebacks import drop_wrapper_frame, hide_frames
 from .ticker import Ticker
 
 INTERVAL = 0.008
@@ -72,7 +72,7 @@ class Worker:
             try:
                 batch = original(*args)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 raise
             finally:
                 self._fetching, self._place = False, None
@@ -88,7 +88,7 @@ class Worker:
             self._totals = [total + more for total, more in zip(self._totals, spent)]
             return batch
 
-        fetcher.fetch = hide(fetch)
+        fetcher.fetch = hide_frames(fetch)
 
     def _keep(self, event: str, id: int, **fields: Any) -> None:
         self._described[id] = fields

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from .. import names
 from ..imports import Imports
-from . import easing
-from .guard import Guard
+from . import workarounds
+from .file_wrappers import FileWrappers
 from .overrides import Overrides
 
 if TYPE_CHECKING:
@@ -35,11 +35,11 @@ class Injection:
             overrides.add(override)
         if not self._plan["trial"]:
             return
-        easing.map_without_copying(imports, os.path.getmtime(plan_file))
-        if os.path.isdir(os.path.join(folder, names.LEDGER_FOLDER)):
-            Guard(folder).start(imports)
+        workarounds.map_without_copying(imports, os.path.getmtime(plan_file))
+        if os.path.isdir(os.path.join(folder, names.FILE_LOG_FOLDER)):
+            FileWrappers(folder).start(imports)
         else:
-            easing.move_across_overlays()
+            workarounds.move_across_overlays()
 
     def attach(self, torch: Any, session: Session, steps: Steps) -> None:
         from .inventory import LoaderInventory

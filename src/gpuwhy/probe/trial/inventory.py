@@ -9,11 +9,11 @@ import types
 import weakref
 from typing import Any, Callable
 
-from ..disguise import disguised
 from ..journal import Journal
 from ..patches import Patches
 from ..stacks import Stacks
 from ..timing.loaders import MOST_PARTS, holds_file, holds_gpu_tensors, layers, start_method
+from ..wrapping import wrap_as
 from .overrides import repeats_with_workers
 
 MOST_LOADERS = 100
@@ -108,7 +108,7 @@ def renew_workers_on_change(kind: Any) -> None:
             states[loader] = now
         return original(loader)
 
-    kind.__iter__ = disguised(__iter__, kind, "__iter__")
+    kind.__iter__ = wrap_as(__iter__, kind, "__iter__")
 
 
 def _holds_generator(value: Any, depth: int = 5) -> bool:

@@ -9,6 +9,8 @@ import warnings
 from types import FrameType
 from typing import Any, Callable, Iterator
 
+from ..tracebacks import is_probe_frame
+
 
 class Loop:
     """Where there is no source to read, the loop is never seen to end."""
@@ -59,7 +61,7 @@ def _callers(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def _loop_lines(frame: FrameType) -> range | None:
-    if frame.f_globals.get("__package__") == __package__:
+    if is_probe_frame(frame):
         return None
     try:
         with warnings.catch_warnings():

@@ -10,8 +10,8 @@ import traceback
 from typing import Any, Callable
 
 from .. import names
-from ..hiding import hide, step_aside
 from ..imports import Imports
+from ..tracebacks import drop_wrapper_frame, hide_frames
 
 _STARTED_IN = os.path.abspath("")
 
@@ -52,7 +52,7 @@ class Overrides:
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
         if variables:
-            type(os.environ).__setitem__ = hide(__setitem__)  # type: ignore[method-assign]
+            type(os.environ).__setitem__ = hide_frames(__setitem__)  # type: ignore[method-assign]
 
     def _mark(self, override: dict[str, Any]) -> None:
         if override["setting"] not in self._applied:
@@ -65,7 +65,7 @@ class Overrides:
         *owners, name = override["target"].split(".")
         owner = functools.reduce(getattr, owners, module)
         original, places = getattr(owner, name), override["places"]
-        from ..disguise import disguised  # by now the job has imported what that needs
+        from ..wrapping import wrap_as  # by now the job has imported what that needs
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             try:
@@ -73,10 +73,10 @@ class Overrides:
                     return original(*args, **kwargs)
                 return instead(original, list(args), kwargs)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 raise
 
-        setattr(owner, name, disguised(wrapper, owner, name))
+        setattr(owner, name, wrap_as(wrapper, owner, name))
 
     def _argument(self, module: Any, override: dict[str, Any]) -> None:
         def call(original: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -88,7 +88,7 @@ class Overrides:
                 self._mark(override)
             return original(*args, **kwargs)
 
-        self._wrap(module, override, hide(call))
+        self._wrap(module, override, hide_frames(call))
 
     def _declines(self, override: dict[str, Any], arguments: _Arguments) -> bool:
         """Whether the setting would break this loader, or change the data that it gives."""
@@ -132,7 +132,7 @@ class Overrides:
         def __setattr__(target: Any, attribute: str, value: Any) -> None:
             original(target, attribute, override["value"] if attribute == name else value)
 
-        type(owner).__setattr__ = hide(__setattr__)
+        type(owner).__setattr__ = hide_frames(__setattr__)
         self._assign(module, override)
 
     def _autocast(self, torch: Any, override: dict[str, Any]) -> None:
@@ -151,7 +151,7 @@ class Overrides:
                 result = original(*args, **kwargs)
             return result.float() if getattr(result, "dtype", None) is dtype else result
 
-        self._wrap(torch, override, hide(call))
+        self._wrap(torch, override, hide_frames(call))
 
 
 class _Arguments:

@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass, field
 from typing import Any, Iterable
 
-from gpuwhy.probe.trial import ledger
+from gpuwhy.probe.trial import file_log
 from gpuwhy.runner import job
 
 OUTPUT_FILE = "output.log"
@@ -52,7 +52,7 @@ class Barrier:
         self.effects = Effects()
 
     def start(self, command: list[str], environ: dict[str, str]) -> subprocess.Popen[bytes]:
-        ledger.begin(self.record, self.terms.shared)
+        file_log.begin(self.record, self.terms.shared)
         return self.spawn(command, environ)
 
     def spawn(self, command: list[str], environ: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
@@ -66,7 +66,7 @@ class Barrier:
     def finish(self, started_up: bool) -> None:
         """Call once its processes are gone. A start-up that was cut short may leave half a download."""
         effects = self.effects
-        for path in sorted(ledger.paths(self.record, ledger.MADE), key=len, reverse=True):
+        for path in sorted(file_log.paths(self.record, file_log.MADE), key=len, reverse=True):
             if not os.path.lexists(path):
                 continue
             if started_up and self.terms.is_cache(path):
@@ -75,8 +75,8 @@ class Barrier:
                 (effects.dropped if _remove(path) else effects.left).append(path)
         # A folder stays if it has become the parent of a cache, or of what another program has made meanwhile.
         effects.left = [path for path in effects.left if not os.path.isdir(path)]
-        effects.held += ledger.paths(self.record, ledger.KEPT)
-        effects.copied += (path for path in ledger.paths(self.record, ledger.COPIED) if is_large(path))
+        effects.held += file_log.paths(self.record, file_log.KEPT)
+        effects.copied += (path for path in file_log.paths(self.record, file_log.COPIED) if is_large(path))
 
 
 def _remove(path: str) -> bool:

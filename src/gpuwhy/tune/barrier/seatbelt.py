@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from gpuwhy.probe.trial import ledger
+from gpuwhy.probe.trial import file_log
 from gpuwhy.tune.barrier import nearby
 from gpuwhy.tune.barrier.base import Barrier, Terms, is_within
 from gpuwhy.tune.barrier.other_processes import OtherProcesses
@@ -20,7 +20,7 @@ MOST_ENTRIES = 600  # a profile's size is limited
 
 class Seatbelt(Barrier):
     def start(self, command: list[str], environ: dict[str, str]) -> subprocess.Popen[bytes]:
-        ledger.begin(self.record, self.terms.shared)
+        file_log.begin(self.record, self.terms.shared)
         temporary = tempfile.mkdtemp(dir=self.scratch, prefix="")  # short, for the workers' sockets
         ports = None if self.gateway is None else OtherProcesses(self.gateway).ports
         file = Path(self.scratch, "profile.sb")

@@ -12,8 +12,8 @@ import stat
 from pathlib import Path
 from typing import Sequence
 
-from gpuwhy.probe.trial import ledger
-from gpuwhy.probe.trial.diversion import WRITING, Diversion
+from gpuwhy.probe.trial import file_log
+from gpuwhy.probe.trial.redirect import WRITING, Redirector
 from gpuwhy.tune.barrier.base import is_within
 from gpuwhy.tune.barrier.linux import seccomp
 from gpuwhy.tune.barrier.linux.seccomp import Call
@@ -59,8 +59,8 @@ class Broker:
     """Each method returns the call's result, or None to leave the call to the kernel, and so to Landlock."""
 
     def __init__(self, record: str) -> None:
-        self._record, self._ledger = record, ledger.Ledger(record)
-        self._diversion = Diversion(self._ledger)
+        self._record, self._log = record, file_log.FileLog(record)
+        self._redirector = Redirector(self._log)
         self.in_memory: set[str] = set()  # the names that the trial has made in /dev/shm
 
     def answer(self, call: Call) -> int | None:
@@ -78,7 +78,7 @@ class Broker:
         return result
 
     def _is_new_memory(self, path: str, deed: str) -> bool:
-        name = self._ledger.new_memory(path)
+        name = self._log.new_memory(path)
         if name and deed == "remove" and os.path.basename(path) == name and not os.path.isdir(path):
             self.in_memory.discard(name)
         elif name and not os.path.lexists(path) and os.path.basename(path) == name:
@@ -92,14 +92,14 @@ class Broker:
             flags, mode = os.O_WRONLY | os.O_CREAT | os.O_TRUNC, flags
         path = path if flags & (os.O_NOFOLLOW | os.O_EXCL) else os.path.realpath(path)
         nameless = flags & os.O_TMPFILE == os.O_TMPFILE
-        if not nameless and os.path.lexists(path) and not os.path.isfile(path) and not self._ledger.is_gone(path):
+        if not nameless and os.path.lexists(path) and not os.path.isfile(path) and not self._log.is_gone(path):
             return None
-        if self._ledger.ignores(path) and "__pycache__" not in path:
+        if self._log.ignores(path) and "__pycache__" not in path:
             return None
-        target = path if nameless else self._diversion.for_writing(path, flags)
+        target = path if nameless else self._redirector.for_writing(path, flags)
         if target != path:
             flags = flags & ~os.O_EXCL | os.O_CREAT
-        elif not nameless and self._ledger.protects(path):
+        elif not nameless and self._log.protects(path):
             return None
         descriptor = os.open(target, flags, mode & ~_umask(call) if target == path else 0o600)
         try:
@@ -108,11 +108,11 @@ class Broker:
             os.close(descriptor)
 
     def _truncate(self, call: Call, path: str) -> int:
-        os.truncate(self._diversion.for_writing(os.path.realpath(path), os.O_WRONLY), call.arguments[1])
+        os.truncate(self._redirector.for_writing(os.path.realpath(path), os.O_WRONLY), call.arguments[1])
         return 0
 
     def _make_folder(self, call: Call, path: str) -> int:
-        if not self._diversion.makes_folder(path):
+        if not self._redirector.makes_folder(path):
             os.mkdir(path, call.number(1 + (call.name == "mkdirat")) & ~_umask(call))
         return 0
 
@@ -120,7 +120,7 @@ class Broker:
         folder = call.name == "rmdir" or (call.name == "unlinkat" and bool(call.number(2) & _A_FOLDER))
         if not folder and os.path.isdir(path) and not os.path.islink(path):  # so some programs learn what it is
             raise OSError(errno.EISDIR, path)
-        if not self._diversion.removes(path):
+        if not self._redirector.removes(path):
             (os.rmdir if folder else os.unlink)(path)
         return 0
 
@@ -128,21 +128,21 @@ class Broker:
         flags = call.number(4) if call.name == "renameat2" else 0
         if flags & ~_NO_REPLACE:
             raise OSError(errno.EINVAL, source)
-        if flags and os.path.lexists(target) and not self._ledger.is_gone(target):
+        if flags and os.path.lexists(target) and not self._log.is_gone(target):
             raise OSError(errno.EEXIST, target)
-        if not self._diversion.moves(source, target):
+        if not self._redirector.moves(source, target):
             os.rename(source, target)
         return 0
 
     def _link(self, call: Call, source: str, target: str) -> int:
         if call.name == "linkat" and call.number(4) & _FOLLOW:
             source = os.path.realpath(source)
-        if not self._diversion.links(source, target):
+        if not self._redirector.links(source, target):
             os.link(source, target, follow_symlinks=False)
         return 0
 
     def _point(self, call: Call, path: str) -> int:
-        if not self._diversion.makes_folder(path):
+        if not self._redirector.makes_folder(path):
             os.symlink(call.text(0), path)
         return 0
 
@@ -151,9 +151,9 @@ class Broker:
         path = re.sub(r"^(/proc/self|/dev(?=/fd/))", f"/proc/{call.pid}", path)
         parent, name = os.path.split(path)
         both = (os.path.realpath(path), os.path.join(os.path.realpath(parent), name))
-        kept = [one for one in both if not one.startswith("/proc/") and self._ledger.protects(one)]
+        kept = [one for one in both if not one.startswith("/proc/") and self._log.protects(one)]
         if kept and stat.S_ISREG(os.lstat(kept[0]).st_mode):
-            self._ledger.note(kept[0], ledger.KEPT)
+            self._log.note(kept[0], file_log.KEPT)
         return 0 if kept else None
 
 

@@ -9,7 +9,7 @@ import struct
 import subprocess
 from typing import Sequence
 
-from gpuwhy.probe.trial import ledger
+from gpuwhy.probe.trial import file_log
 from gpuwhy.tune.barrier.base import entries
 from gpuwhy.tune.barrier.linux import broker, libc, seccomp
 from gpuwhy.tune.barrier.linux.layer import SHARED_MEMORY
@@ -25,7 +25,7 @@ class Landlock(Watched):
     _broker: broker.Broker | None = None
 
     def start(self, command: list[str], environ: dict[str, str]) -> subprocess.Popen[bytes]:
-        ledger.begin(self.record, self.terms.shared)
+        file_log.begin(self.record, self.terms.shared)
         self._broker = broker.Broker(self.record)
         return self.spawn_watched(command, environ)
 

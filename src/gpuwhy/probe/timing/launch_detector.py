@@ -19,7 +19,7 @@ SELDOM = (
 )
 
 
-class Votes:
+class LaunchDetector:
     def __init__(self, journal: Journal, stacks: Stacks, gpu: Gpu) -> None:
         self._journal, self._stacks, self._gpu = journal, stacks, gpu
         self._seen: dict[tuple[int, int], int] = {}

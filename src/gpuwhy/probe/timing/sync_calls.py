@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable, NamedTuple
 
-from ..hiding import pass_on, step_aside
 from ..journal import Journal
 from ..patches import Patches
+from ..tracebacks import drop_wrapper_frame, reraise_signal_error
 
 READS = ("item", "tolist", "nonzero", "__bool__", "__float__", "__int__", "__index__")
 MOVES = ("to", "cuda", "cpu", "copy_")
@@ -22,7 +22,7 @@ class Call(NamedTuple):
     pinned: bool = False
 
 
-class Calls:
+class SyncCalls:
     """`begin(call)` says whether the call is of interest; if so, `end(call)` follows. Neither may raise."""
 
     def __init__(self, torch: Any, journal: Journal, begin: Callable[[Call], bool], end: Callable[[Call], None]):
@@ -30,8 +30,8 @@ class Calls:
         self._patches = Patches(journal)
         self._open = False
 
-    def open(self, traced: Callable[[], bool]) -> None:
-        self._open, self._patches.traced = True, traced
+    def open(self, compiling: Callable[[], bool]) -> None:
+        self._open, self._patches.compiling = True, compiling
         for name in READS + MOVES:
             self._wrap(self._torch.Tensor, name)
         for name in WAITS:
@@ -44,11 +44,11 @@ class Calls:
         self._patches.undo()
 
     def _wrap(self, owner: Any, name: str) -> None:
-        original, traced, own = getattr(owner, name), self._patches.traced, name in vars(owner)
+        original, compiling, own = getattr(owner, name), self._patches.compiling, name in vars(owner)
         is_tensors = owner is self._torch.Tensor
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if traced() or not self._open:
+            if compiling() or not self._open:
                 return original(*args, **kwargs)
             call = self._read(name, args, kwargs) if is_tensors else Call(name, "wait")
             noted = call is not None and self._begin(call)
@@ -59,7 +59,7 @@ class Calls:
             try:
                 return original(*args, **kwargs)
             except BaseException as error:
-                step_aside(error)
+                drop_wrapper_frame(error)
                 raise
             finally:
                 if unwrapped and self._open:
@@ -85,7 +85,7 @@ class Calls:
                 return Call(name, "download", _size(source), blocking)
             return Call(name, "upload", _size(source), blocking, source.is_pinned())
         except Exception as error:  # bad arguments, which the call itself will complain of
-            pass_on(error)
+            reraise_signal_error(error)
             return None
 
     def _target(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:

@@ -6,7 +6,7 @@ import os
 import sys
 
 from . import names
-from .hiding import hide
+from .tracebacks import hide_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ ORDER = "CUDA_DEVICE_ORDER"
 HIDING_ALL = ("", "-1")  # how a job keeps a helper process off the GPU
 
 
-def hold(imports: Imports) -> None:
+def enforce(imports: Imports) -> None:
     chosen = os.environ.get(names.CHOICE_VARIABLE)
     if not chosen:
         return
@@ -28,7 +28,7 @@ def hold(imports: Imports) -> None:
     def __setitem__(environ: Any, name: Any, value: Any) -> None:
         original(environ, name, _permitted(name, value, chosen) if isinstance(value, str) else value)
 
-    type(os.environ).__setitem__ = hide(__setitem__)  # type: ignore[method-assign]
+    type(os.environ).__setitem__ = hide_frames(__setitem__)  # type: ignore[method-assign]
     for name in (VISIBLE, ORDER):
         os.environ[name] = os.environ.get(name, chosen)
     imports.after("accelerate.commands.config.config_args", lambda module: _follow_config(module, chosen))
@@ -55,7 +55,7 @@ def _follow_config(module: Any, chosen: str) -> None:
         return config
 
     if original:
-        module.load_config_from_file = hide(load_config_from_file)
+        module.load_config_from_file = hide_frames(load_config_from_file)
 
 
 def _fit(config: dict[str, Any], count: int) -> list[str]:

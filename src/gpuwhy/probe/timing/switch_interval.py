@@ -13,7 +13,7 @@ ALONE = 0.001 if sys.platform == "win32" else 0.0001
 SHARED = 0.001
 
 
-class Switching:
+class SwitchInterval:
     """An interval that the job has set for itself is left alone."""
 
     def __init__(self) -> None:

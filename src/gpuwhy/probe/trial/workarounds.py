@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from ..imports import Imports
-from .guard import replaced
+from .file_wrappers import replaced
 
 LARGE = 64 << 20
 

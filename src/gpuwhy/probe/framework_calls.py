@@ -10,17 +10,17 @@ import weakref
 from typing import Any, Callable
 
 from . import names
-from .hiding import pass_on
 from .imports import Imports
 from .journal import Journal
 from .patches import Patches
 from .stacks import Stacks
+from .tracebacks import reraise_signal_error
 
 MOST_NOTES = 200
 MOST_OF_A_KIND = 8
 
 
-class Notes:
+class FrameworkCalls:
     def __init__(self, journal: Journal, patches: Patches, stacks: Stacks) -> None:
         self._journal, self._patches, self._stacks = journal, patches, stacks
         self._places: dict[str, list[int]] = {}
@@ -96,7 +96,7 @@ def _follow(value: Any, path: str) -> Any:
     try:
         return functools.reduce(getattr, path.split("."), value)
     except Exception as error:  # another version of the framework, or too early
-        pass_on(error)
+        reraise_signal_error(error)
         return None
 
 

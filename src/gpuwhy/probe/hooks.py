@@ -13,9 +13,14 @@ import inspect
 from types import CodeType
 from typing import Any, Callable
 
-# The compiler reads no further than `traced`, and so does not depend on the gate's state.
+# The compiler reads no further than `compiling`, and so does not depend on the gate's state.
 _TEMPLATE = """
-if {name}_traced() or {name}.shut or ({name}.only and {name}.only != id({first})) or not {name}.enter({arguments}):
+if (
+    {name}_compiling()
+    or {name}.disabled
+    or ({name}.only and {name}.only != id({first}))
+    or not {name}.enter({arguments})
+):
     BODY
     return
 try:
@@ -32,36 +37,36 @@ def _nothing(*_: object) -> None:
     pass
 
 
-class Gate:
+class Hook:
     """`enter` takes the first `named` arguments, and any `*args` and `**kwargs`. If it returns true, `leave` follows.
 
     With `only` set, calls whose first argument has another id pass straight through.
     """
 
-    __slots__ = ("_original", "enter", "failed", "leave", "only", "shut")
+    __slots__ = ("_original", "disabled", "enter", "failed", "leave", "only")
 
     def __init__(
         self, enter: Callable[..., object], failed: Callable[[], None] = _nothing, leave: Callable[[], None] = _nothing
     ) -> None:
-        self.enter, self.failed, self.leave, self.shut, self.only = enter, failed, leave, False, 0
+        self.enter, self.failed, self.leave, self.disabled, self.only = enter, failed, leave, False, 0
         self._original: tuple[Any, CodeType, CodeType] | None = None
 
-    def fit(self, function: Any, traced: Callable[[], bool], named: int) -> None:
+    def install(self, function: Any, compiling: Callable[[], bool], named: int) -> None:
         function = inspect.unwrap(function)
         name = f"_gpuwhy_{function.__name__}"
-        code = _with_gate(function.__code__, name, named)
-        function.__globals__.update({name: self, f"{name}_traced": traced})
+        code = _with_hook(function.__code__, name, named)
+        function.__globals__.update({name: self, f"{name}_compiling": compiling})
         self._original, function.__code__ = (function, function.__code__, code), code
 
     def remove(self) -> None:
         """The names stay, since a call may be under way, but no longer lead to the probe."""
-        self.enter, self.failed, self.leave, self.shut = _nothing, _nothing, _nothing, True
+        self.enter, self.failed, self.leave, self.disabled = _nothing, _nothing, _nothing, True
         if self._original:
             function, before, ours = self._original
             function.__code__ = before if function.__code__ is ours else function.__code__
 
 
-def _with_gate(original: CodeType, name: str, named: int) -> CodeType:
+def _with_hook(original: CodeType, name: str, named: int) -> CodeType:
     lines, first = inspect.getsourcelines(original)
     indented = lines[0][0].isspace()
     tree = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + "".join(lines))
@@ -70,14 +75,14 @@ def _with_gate(original: CodeType, name: str, named: int) -> CodeType:
     body, signature = function.body[documented:], function.args
     given = *(*signature.posonlyargs, *signature.args)[:named], signature.vararg, signature.kwarg
     arguments = [one.arg for one in given if one]
-    gated = ast.parse(_TEMPLATE.format(name=name, first=arguments[0], arguments=", ".join(arguments)))
-    for node in ast.walk(gated):
+    hooked = ast.parse(_TEMPLATE.format(name=name, first=arguments[0], arguments=", ".join(arguments)))
+    for node in ast.walk(hooked):
         ast.copy_location(node, body[0])
-    shut: Any
+    disabled: Any
     watched: Any
-    shut, watched = gated.body
-    shut.body[:1], watched.body = copy.deepcopy(body), body
-    function.body[documented:] = gated.body
+    disabled, watched = hooked.body
+    disabled.body[:1], watched.body = copy.deepcopy(body), body
+    function.body[documented:] = hooked.body
     module = compile(tree, original.co_filename, "exec", dont_inherit=True)
     code = next(one for one in module.co_consts if isinstance(one, CodeType) and one.co_name == original.co_name)
     if set(code.co_varnames) != set(original.co_varnames) or not set(original.co_names) <= set(code.co_names):

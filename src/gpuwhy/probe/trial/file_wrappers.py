@@ -12,10 +12,10 @@ import os
 import sys
 from typing import Any, Callable
 
-from ..hiding import hide, step_aside
 from ..imports import Imports
-from .diversion import WRITING, Diversion
-from .ledger import Ledger
+from ..tracebacks import drop_wrapper_frame, hide_frames
+from .file_log import FileLog
+from .redirect import WRITING, Redirector
 
 _NEW = os.O_WRONLY | os.O_CREAT
 _FLAGS = {"w": _NEW | os.O_TRUNC, "a": _NEW | os.O_APPEND, "x": _NEW | os.O_EXCL, "+": os.O_RDWR}
@@ -47,11 +47,11 @@ def _folder_of(descriptor: int) -> str:
     return f"/proc/self/fd/{descriptor}"
 
 
-class Guard:
+class FileWrappers:
     def __init__(self, record: str) -> None:
-        self._ledger = Ledger(record)
-        self._diversion = Diversion(self._ledger)
-        self._diverted: set[str] = set()  # the last parts of their names, so that no other read is slowed down
+        self._log = FileLog(record)
+        self._redirector = Redirector(self._log)
+        self._redirected: set[str] = set()  # the last parts of their names, so that no other read is slowed down
 
     def start(self, imports: Imports) -> None:
         builtins.open = io.open = replaced(io.open, self._open)
@@ -76,15 +76,15 @@ class Guard:
         """What to open in its place."""
         if not isinstance(file, (str, bytes, os.PathLike)):
             return file
-        if not flags & WRITING and (not self._diverted or _name(file) not in self._diverted):
+        if not flags & WRITING and (not self._redirected or _name(file) not in self._redirected):
             return file
         path = _resolved(file, folder) or ""
-        if self._ledger.ignores(path) or os.fsdecode(file).upper() in ("NUL", "CON", ":MEMORY:"):
+        if self._log.ignores(path) or os.fsdecode(file).upper() in ("NUL", "CON", ":MEMORY:"):
             return file
-        target = self._diversion.for_writing(path, flags) if flags & WRITING else self._diversion.current(path)
+        target = self._redirector.for_writing(path, flags) if flags & WRITING else self._redirector.current(path)
         if target == path:
             return file
-        self._diverted.add(_name(file))
+        self._redirected.add(_name(file))
         return target
 
     def _open(self, original: Any, file: Any, mode: Any = "r", *args: Any, **kwargs: Any) -> Any:
@@ -99,32 +99,32 @@ class Guard:
         return original(target, flags if target is path else flags & ~os.O_EXCL, *args, **kwargs)
 
     def _remove(self, original: Any, path: Any, *, dir_fd: int | None = None) -> None:
-        if not self._diversion.removes(_resolved(path, dir_fd, follow=False) or ""):
+        if not self._redirector.removes(_resolved(path, dir_fd, follow=False) or ""):
             original(path, dir_fd=dir_fd)
 
     def _move(self, original: Any, src: Any, dst: Any, **folders: Any) -> None:
         source = _resolved(src, folders.get("src_dir_fd"), follow=False) or ""
-        if self._diversion.moves(source, _resolved(dst, folders.get("dst_dir_fd"), follow=False) or ""):
-            self._diverted.add(_name(dst))
+        if self._redirector.moves(source, _resolved(dst, folders.get("dst_dir_fd"), follow=False) or ""):
+            self._redirected.add(_name(dst))
         else:
             original(src, dst, **folders)
 
     def _make_folder(self, original: Any, path: Any, *args: Any, **kwargs: Any) -> None:
-        if not self._diversion.makes_folder(_resolved(path, kwargs.get("dir_fd"), follow=False) or ""):
+        if not self._redirector.makes_folder(_resolved(path, kwargs.get("dir_fd"), follow=False) or ""):
             original(path, *args, **kwargs)
 
     def _symbolic_link(self, original: Any, src: Any, dst: Any, *args: Any, **kwargs: Any) -> None:
-        if not self._diversion.makes_folder(_resolved(dst, kwargs.get("dir_fd"), follow=False) or ""):
+        if not self._redirector.makes_folder(_resolved(dst, kwargs.get("dir_fd"), follow=False) or ""):
             original(src, dst, *args, **kwargs)
 
     def _hard_link(self, original: Any, src: Any, dst: Any, **options: Any) -> None:
         source = _resolved(src, options.get("src_dir_fd")) or ""
-        if not self._diversion.links(source, _resolved(dst, options.get("dst_dir_fd"), follow=False) or ""):
+        if not self._redirector.links(source, _resolved(dst, options.get("dst_dir_fd"), follow=False) or ""):
             original(src, dst, **options)
 
     def _describe(self, original: Any, path: Any, *args: Any, **kwargs: Any) -> None:
         """A protected file keeps its times and permissions, as when `shutil.copy2` has written its stand-in."""
-        if not self._ledger.protects(_resolved(path, kwargs.get("dir_fd")) or ""):
+        if not self._log.protects(_resolved(path, kwargs.get("dir_fd")) or ""):
             original(path, *args, **kwargs)
 
     def _follow_native(self, call: str, position: int, keyword: str, mode: str, module: Any) -> None:
@@ -154,10 +154,10 @@ def replaced(original: Any, instead: Callable[..., Any]) -> Any:
         try:
             return instead(original, *args, **kwargs)
         except BaseException as error:
-            step_aside(error)
+            drop_wrapper_frame(error)
             raise
 
-    return functools.update_wrapper(_Function(hide(wrapper)), original)
+    return functools.update_wrapper(_Function(hide_frames(wrapper)), original)
 
 
 class _Function(functools.partial):  # type: ignore[type-arg]

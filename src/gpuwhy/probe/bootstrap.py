@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import hiding, names, pinning
+from . import gpu_choice, names, tracebacks
 from .environment import Environment
 from .imports import Imports
 
@@ -32,7 +32,7 @@ def start() -> Callable[[BaseException | None], None]:
     except OSError:
         pass  # the journal says so, if this process has anything to record
     imports, environment = Imports(), Environment()
-    pinning.hold(imports)
+    gpu_choice.enforce(imports)
     injection = _injection(os.path.join(folder, names.PLAN_FILE), imports)
     closers: list[Callable[[BaseException | None], None]] = []
 
@@ -53,7 +53,7 @@ def start() -> Callable[[BaseException | None], None]:
         environment.close()
         for close in closers:
             close(error)
-        hiding.unhook()
+        tracebacks.restore_excepthook()
 
     imports.before("torch", launch)
     return stop

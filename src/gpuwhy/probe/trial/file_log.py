@@ -25,14 +25,14 @@ _BEGINNING = "beginning.json"
 
 def begin(record: str, shared: list[str]) -> None:
     """`shared` are files that the trial may write to."""
-    folder = os.path.join(record, names.LEDGER_FOLDER)
+    folder = os.path.join(record, names.FILE_LOG_FOLDER)
     os.mkdir(folder)
     with open(os.path.join(folder, _BEGINNING), "w", encoding="ascii") as file:
         json.dump({"shared": shared, "memory": os.listdir(_MEMORY) if os.path.isdir(_MEMORY) else []}, file)
 
 
 def paths(record: str, fate: str) -> set[str]:
-    folder, found = os.path.join(record, names.LEDGER_FOLDER), set()
+    folder, found = os.path.join(record, names.FILE_LOG_FOLDER), set()
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         if name.partition(".")[2] == fate:
             # One that the kill cut short was written before its path was touched.
@@ -41,10 +41,10 @@ def paths(record: str, fate: str) -> set[str]:
     return found
 
 
-class Ledger:
+class FileLog:
     def __init__(self, record: str) -> None:
         self._record = os.path.realpath(record) + os.sep
-        self._folder = self._record + names.LEDGER_FOLDER
+        self._folder = self._record + names.FILE_LOG_FOLDER
         with open(os.path.join(self._folder, _BEGINNING), "rb") as file:
             beginning = json.load(file)
         self._shared, self._memory = set(beginning["shared"]), set(beginning["memory"])
@@ -86,7 +86,7 @@ class Ledger:
             with contextlib.suppress(OSError):
                 os.unlink(self._entry(path, fate))
 
-    def stand_in(self, path: str) -> str:
+    def shadow_of(self, path: str) -> str:
         """Where writes to a protected file go."""
         return self._entry(path, "written-" + os.path.basename(path)[-40:])  # some writers go by the ending
 

@@ -10,12 +10,12 @@ import sys
 from types import FunctionType, MethodType
 from typing import Any
 
-from .hiding import hide
+from .tracebacks import hide_frames
 
 
-def disguised(wrapper: Any, owner: Any, name: str) -> Any:
+def wrap_as(wrapper: Any, owner: Any, name: str) -> Any:
     original = getattr(owner, name)
-    functools.update_wrapper(hide(wrapper), original)
+    functools.update_wrapper(hide_frames(wrapper), original)
     if isinstance(owner, type):  # pickle finds a function by these, which may have named an alias or a base class
         wrapper.__module__, wrapper.__qualname__ = owner.__module__, f"{owner.__qualname__}.{name}"
     if not inspect.isfunction(original):
