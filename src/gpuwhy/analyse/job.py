@@ -10,7 +10,7 @@ from gpuwhy import frameworks
 from gpuwhy.analyse.cores import cores_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.gpu_readings import gpus_of
-from gpuwhy.analyse.loaders import loaders_of
+from gpuwhy.analyse.loaders import loaders_of, made_loaders
 from gpuwhy.analyse.memory import memory_of
 from gpuwhy.analyse.period import period_of, timed_part
 from gpuwhy.analyse.source import read_source
@@ -50,6 +50,7 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
         models=_models(process, stacks, steady, source),
         gpus=gpus_of(process, machine),
         loaders=loaders_of(process, record.workers, stacks, steady),
+        made_loaders=made_loaders(process, stacks),
         cores=cores_of(process, record.supervisor, steady),
         switches=_switches(process, stacks),
         settings={

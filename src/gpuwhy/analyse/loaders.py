@@ -7,6 +7,7 @@ from typing import Sequence
 from gpuwhy.analyse.costs import Site, costs_of
 from gpuwhy.analyse.frames import Stack, Stacks, frame_of
 from gpuwhy.analyse.steady import Steady, started_once
+from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.job import Loader, WorkerPool
 from gpuwhy.frameworks import FRAMEWORKS
 from gpuwhy.record.reader import Event, Events
@@ -15,6 +16,29 @@ from gpuwhy.record.reader import Event, Events
 def loaders_of(process: Events, workers: Events, stacks: Stacks, steady: Steady) -> tuple[Loader, ...]:
     loaders = [_loader(event, process, workers, stacks, steady) for event in process.all("loader")]
     return tuple(sorted(loaders, key=lambda loader: -loader.wait))
+
+
+def made_loaders(process: Events, stacks: Stacks) -> tuple[MadeLoader, ...]:
+    return tuple(_made(event, process, stacks) for event in process.all("made"))
+
+
+def _made(event: Event, process: Events, stacks: Stacks) -> MadeLoader:
+    courses = {one["course"] for one in process.all("dataset") if one["stack"] == event["stack"]}
+    changes = event["told_the_epoch"] or bool(courses & {"altered", "grown"})
+    return MadeLoader(
+        event["stack"],
+        tuple(frame.location for frame in stacks[event["stack"]].own),
+        event["kind"],
+        event["dataset"],
+        event["repeats"],
+        event["on_gpu"],
+        event["holds_file"],
+        event["unpicklable"],
+        event["draws"],
+        grows="grown" in courses,
+        changes=changes or (False if "same" in courses else None),
+        remade="remade" in courses,
+    )
 
 
 def _loader(event: Event, process: Events, workers: Events, stacks: Stacks, steady: Steady) -> Loader:
@@ -32,6 +56,11 @@ def _loader(event: Event, process: Events, workers: Events, stacks: Stacks, stea
         used_at=stacks[event["used_at"]].location,
         builder=_builder(event, stacks),
         maker=_maker(stacks[event["stack"]]),
+        made=tuple(
+            _made(made, process, stacks)
+            for made in process.all("made")
+            if made["stack"] == event["stack"] and (made["stack"] is not None or made["dataset"] == event["dataset"])
+        ),
         maker_takes=tuple(event.get("maker_takes", ())),
         **{name: event[name] for name in ("dataset", "workers", "persistent", "pinned", "in_background")},
         # A framework's own kind of loader only looks iterable to torch, and shares out its data itself.

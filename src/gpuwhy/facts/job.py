@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal, Mapping
 
+from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.memory import Memory
 from gpuwhy.facts.origins import Origin
@@ -97,6 +98,7 @@ class Loader:
     pool: WorkerPool | None = None
     maker: str | None = None  # the function that the line at made_at calls, if that is not DataLoader itself
     maker_takes: tuple[str, ...] = ()  # which of the loader's options that function has too
+    made: tuple[MadeLoader, ...] = ()  # what was found in its dataset; empty if that was not looked at
     origins: Mapping[str, Origin] = field(default_factory=dict)  # by DataLoader's name for the option
 
 
@@ -279,6 +281,7 @@ class Job:
     sampling: tuple[Cost, ...] = ()  # the part of loading that goes to the loaders' samplers
     calls: tuple[Call, ...] = ()
     loaders: tuple[Loader, ...] = ()  # longest wait first
+    made_loaders: tuple[MadeLoader, ...] = ()
     cores: Cores | None = None
     trend: Trend | None = None
     switches: Mapping[str, Switch] = field(default_factory=dict)

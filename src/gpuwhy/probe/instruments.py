@@ -211,5 +211,6 @@ class Instruments:
         self._intervals.drain()
         if not self._journal.dormant:
             self._journal.guarded("memory", self._memory.finish)()
+            self._journal.guarded("datasets", self._loaders.inventory.finish)()
             self._journal.guarded("start-up", self._startup.finish)(self.steps.count > 0)
             self._journal.guarded("ranks", self._rank.finish)()

@@ -30,3 +30,13 @@ QUIET = "quiet"  # in place of a sample's phase: no thread was working
 MIN_STEPS = 10  # with fewer, a job is not judged by its steps
 QUOTED = 300  # characters of a line of source, in a record
 LARGE_COPY = 1 << 18  # bytes; below this, what a copy costs is its wait for the GPU
+
+# What a dataset does that makes DataLoader workers wrong for it, by the record's name for each.
+WORKER_OBSTACLES = {
+    "on_gpu": "holds tensors on the GPU, which workers cannot use",
+    "holds_file": "keeps a file or connection open, and workers that share it would read wrong data",
+    "repeats": "is an IterableDataset, and each worker would repeat all of its data",
+    "draws": "has a random generator of its own, whose numbers every worker would repeat",
+    "unpicklable": "needs a {} that cannot be pickled, as workers on this system require",
+    "grows": "holds a cache or buffer that changes as the job runs, and each worker would have only its own copy",
+}

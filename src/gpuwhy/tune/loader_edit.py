@@ -9,8 +9,9 @@ from typing import Mapping, Sequence
 import libcst as cst
 
 from gpuwhy import frameworks
-from gpuwhy.analyse.made import Made, made_for, made_in
+from gpuwhy.advice.speed import obstacles
 from gpuwhy.analyse.process import Subject
+from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.job import Job, Loader
 from gpuwhy.frameworks import injection
 from gpuwhy.tune import configs, syntax
@@ -57,7 +58,7 @@ class LoaderEditor:
             return []
         if point.in_config:
             return [Site(source, call) for call in configs.entries(source, point.holder, self._line)]
-        made = made_for(self._subject, self._loader) if point is injection.TORCH else []
+        made = self._loader.made if point is injection.TORCH else ()
         pattern = "|".join([point.written, *(re.escape(one.kind) for one in made)])
         callers = dict.fromkeys(one.frames[1:] for one in made) or [()]
         return [Site(source, call, outer) for call in source.calls_at(self._line, pattern) for outer in callers]
@@ -116,12 +117,15 @@ class LoaderEditor:
         shared = [(*site.place, *call) for call in calls_of_helper(site)] if found.in_place else []
         return any(not self._affected([place]) for place in (*found.places, *shared))
 
-    def _affected(self, places: Sequence[Place]) -> list[Made]:
+    def _affected(self, places: Sequence[Place]) -> list[MadeLoader]:
         """A framework's options reach all of its loaders."""
-        return [made for made in made_in(self._subject) if self._point is not injection.TORCH or made.is_at(places)]
+        return [
+            made for made in self._subject.job.made_loaders if self._point is not injection.TORCH or made.is_at(places)
+        ]
 
     def _obstacle(self, places: Sequence[Place], workers: object) -> str | None:
-        return next(filter(None, (made.obstacle(workers) for made in self._affected(places))), None)
+        found = obstacles.in_datasets(self._affected(places), workers)
+        return found.reason if found else None
 
     def _safe(self, options: Mapping[str, object], places: Sequence[Place]) -> dict[str, object]:
         changing = any(made.changes for made in self._affected(places))

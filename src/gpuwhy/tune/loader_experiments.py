@@ -11,7 +11,6 @@ import psutil
 from gpuwhy import frameworks
 from gpuwhy.advice.speed.data_wait import QUEUED, Loading, loading_of
 from gpuwhy.advice.speed.workers import MOST_SPAWNED, MOST_WORKERS
-from gpuwhy.analyse.made import made_for
 from gpuwhy.analyse.trial import epochs_begun
 from gpuwhy.facts.job import Job, Loader
 from gpuwhy.report import Finding
@@ -81,7 +80,7 @@ def _more_workers(case: Case, name: str, finding: Finding) -> Experiment | None:
         return Experiment("no workers", finding, _changed(case, [primary], {"num_workers": 0}))
     _refuse_workers(case, loading, primary)
     others = [one for one in job.loaders if one is not primary and one.wait > NOTABLE * loading.slowdown.timing.step]
-    single = any(made.repeats for made in made_for(case.subject, primary))
+    single = any(made.repeats for made in primary.made)
     room = 1 if single else _room(job, loading, primary)
     count = min(
         room, max(_needed(loading, primary), primary.workers + 1), MOST_SPAWNED if primary.spawns else MOST_WORKERS

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import itertools
-import multiprocessing
-import os
 import sys
 import weakref
 from threading import get_ident
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
-from .. import private, system
+from .. import datasets, private
+from ..inventory import LoaderInventory
 from ..journal import Journal, clock
 from ..patches import Patches
 from ..stacks import Stacks
@@ -20,10 +18,8 @@ from .intervals import Intervals
 from .phases import LOADING
 from .steps import Steps
 
-_HANDLES = ("ZipFile", "TarFile", "NpzFile", "File", "Connection", "VideoCapture", "VideoReader")
 _OPTIONS = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
 MOST_LOADERS = 200
-MOST_PARTS = 100  # of a dataset
 MOST_POOLS = 300  # sets of workers whose pids are recorded
 # Other samplers may compute their length by drawing a whole epoch, and with it the job's random numbers.
 _PLAIN_SAMPLERS = ("torch.utils.data", "accelerate.data_loader", "mmengine.dataset.sampler")
@@ -45,6 +41,7 @@ class Loaders:
         self.on_resume: Callable[[], None] = lambda: None
         self.on_epoch: Callable[[Feed], None] = lambda feed: None
         self.last: Feed | None = None
+        self.inventory = LoaderInventory(journal)
         self._origins: dict[int, tuple[weakref.ref[Any], int]] = {}
         self._numbers: dict[tuple[object, ...], int] = {}
         self._lengths: dict[int, int] = {}
@@ -163,6 +160,7 @@ class Loaders:
             return
         key = self._stacks.key(sys._getframe())
         stack, maker = self._stacks.number(key), self._stacks.function(key)
+        self._journal.guarded("datasets", self.inventory.made)(loader, stack)
         for reference, origin in list(self._origins.values()) if maker and maker.installed else ():
             other = reference()
             if other is not None and other is not loader and _is_copy(loader, other):
@@ -186,6 +184,9 @@ class Loaders:
         size = getattr(loader, "batch_size", None) or getattr(sampler, "batch_size", None)
         size = size if type(size) is int else 0
         origin = self._origins.get(id(loader))
+        if loader is not None and not origin:  # it was made before the watch began
+            self._journal.guarded("datasets", self.inventory.made)(loader, None)
+        self._journal.guarded("datasets", self.inventory.epoch_begins)(fields.get("_dataset"))
         length = _length(sampler)
         key = (origin[1] if origin else type(loader), workers, size, length)
         if key not in self._numbers and len(self._numbers) < MOST_LOADERS:
@@ -200,16 +201,16 @@ class Loaders:
                 kind=type(iterator if loader is None else loader).__module__,
                 dataset=type(dataset).__name__,
                 iterable=fields.get("_dataset_kind") == 1,
-                on_gpu=holds_gpu_tensors(dataset),
-                holds_file=holds_file(dataset),
-                file_system=_file_system(dataset),
+                on_gpu=datasets.holds_gpu_tensors(dataset),
+                holds_file=datasets.holds_file(dataset),
+                file_system=datasets.file_system(dataset),
                 in_background=in_background,
                 workers=workers,
                 persistent=bool(fields.get("_persistent_workers")),
                 pinned=bool(fields.get("_pin_memory")),
                 batch_size=size or None,
                 length=length,
-                start_method=start_method(loader),
+                start_method=datasets.start_method(getattr(loader, "multiprocessing_context", None)),
             )
         feed = iterator._gpuwhy = Feed(self._numbers.get(key, 0), size, length, self._journal.folder)
         feed.iterator, feed.workers = weakref.ref(iterator), workers
@@ -235,43 +236,3 @@ def _length(sampler: Any) -> int | None:
         return len(sampler)
     except TypeError:
         return None
-
-
-def layers(dataset: Any, depth: int = 4) -> Iterator[Any]:
-    """It, and those that it wraps, as a `Subset`, a `ConcatDataset` or a class that adds a transform does."""
-    yield dataset
-    fields = getattr(dataset, "__dict__", {})
-    several: Any = fields.get("datasets")
-    kind = sys.modules["torch.utils.data"].Dataset
-    held = itertools.islice(fields.items(), MOST_PARTS)
-    wrapped = [value for name, value in held if name == "dataset" or kind in type(value).__mro__]
-    for inner in [*wrapped, *(several[:MOST_PARTS] if type(several) in (list, tuple) else ())]:
-        yield from layers(inner, depth - 1) if inner is not None and depth else ()
-
-
-def _parts(dataset: Any) -> list[Any]:
-    """The attributes of a dataset and of those that it wraps."""
-    inner = itertools.islice(layers(dataset), MOST_PARTS)
-    values = [value for one in inner for value in itertools.islice(getattr(one, "__dict__", {}).values(), MOST_PARTS)]
-    return values + [value[0] for value in values if type(value) in (list, tuple) and value]
-
-
-def holds_gpu_tensors(dataset: Any) -> bool:
-    return any(type(value).__name__ == "Tensor" and value.is_cuda for value in _parts(dataset))
-
-
-def holds_file(dataset: Any) -> bool:
-    return any(isinstance(part, io.IOBase) or type(part).__name__ in _HANDLES for part in _parts(dataset))
-
-
-def _file_system(dataset: Any) -> str | None:
-    for value in _parts(dataset):
-        path = os.fspath(value) if isinstance(value, (str, os.PathLike)) else None
-        if isinstance(path, str) and os.sep in path and "\0" not in path and os.path.exists(path):
-            return system.file_system(path)
-    return None
-
-
-def start_method(loader: Any) -> str:
-    context = getattr(loader, "multiprocessing_context", None) or multiprocessing
-    return str(context.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0])

@@ -42,12 +42,10 @@ class Injection:
             workarounds.move_across_overlays()
 
     def attach(self, torch: Any, session: Session, steps: Steps) -> None:
-        from .inventory import LoaderInventory
         from .stopwatch import Stopwatch
 
         if not self._plan["trial"]:
             return
-        LoaderInventory(session.journal, session.stacks).watch(torch, session.patches)
         stopwatch = Stopwatch(session, steps, self._plan["trial"])
         stopwatch.watch(torch)
         _before_effects(stopwatch.check_loop)

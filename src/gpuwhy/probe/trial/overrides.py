@@ -10,6 +10,7 @@ import traceback
 from typing import Any, Callable
 
 from .. import names
+from ..datasets import repeats_with_workers
 from ..imports import Imports
 from ..tracebacks import drop_wrapper_frame, hide_frames
 
@@ -92,14 +93,14 @@ class Overrides:
 
     def _declines(self, override: dict[str, Any], arguments: _Arguments) -> bool:
         """Whether the setting would break this loader, or change the data that it gives."""
-        from . import inventory
+        from . import safe_workers
 
         if override["path"] == "num_workers":
-            reason = inventory.against_workers(arguments.get, override["value"])
+            reason = safe_workers.against_workers(arguments.get, override["value"])
         else:
             reason = None
             if override["value"] and not arguments.get("persistent_workers"):
-                inventory.renew_workers_on_change(sys.modules["torch"].utils.data.DataLoader)
+                safe_workers.renew_workers_on_change(sys.modules["torch"].utils.data.DataLoader)
         if reason:
             mark = os.path.join(self._folder, names.DECLINED_MARK + override["setting"])
             with contextlib.suppress(OSError), open(mark, "w", encoding="utf-8") as file:
@@ -206,16 +207,6 @@ def _set_option(options: Any, name: str, value: Any) -> bool:
         if options.get("prefetch_factor"):
             options["prefetch_factor"] = None if int(sys.modules["torch"].__version__[0]) > 1 else 2
     return True
-
-
-def repeats_with_workers(dataset: Any) -> bool:
-    """Each worker of an IterableDataset gives all of its data, unless it asks which worker it is."""
-    if not isinstance(dataset, sys.modules["torch"].utils.data.IterableDataset):
-        return False
-    methods = [method for kind in type(dataset).__mro__ for method in vars(kind).values()]
-    return not any(
-        "get_worker_info" in getattr(getattr(method, "__code__", None), "co_names", ()) for method in methods
-    )
 
 
 def _in_worker() -> bool:
