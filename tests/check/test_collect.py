@@ -49,9 +49,9 @@ def test_the_kernel_module_is_read(tmp_path):
     ("variables", "expected"),
     [
         ({}, None),
-        ({"SLURM_JOB_ID": "8", "SLURM_JOB_NODELIST": "n1"}, Slurm("8", 0, False)),
-        ({"SLURM_JOB_ID": "8", "SLURM_JOB_NODELIST": "n1", "SLURMD_NODENAME": "n1"}, Slurm("8", 0, True)),
-        ({"SLURM_JOB_ID": "8", "SLURMD_NODENAME": "n1", "SLURM_JOB_GPUS": "2,3"}, Slurm("8", 2, True)),
+        ({"SLURM_JOB_ID": "8", "SLURM_JOB_NODELIST": "n1"}, Slurm("8", 0, False, in_job=True)),
+        ({"SLURM_JOB_ID": "8", "SLURM_JOB_NODELIST": "n1", "SLURMD_NODENAME": "n1"}, Slurm("8", 0, True, in_job=True)),
+        ({"SLURM_JOB_ID": "8", "SLURMD_NODENAME": "n1", "SLURM_JOB_GPUS": "2,3"}, Slurm("8", 2, True, in_job=True)),
     ],
 )
 def test_slurm(tmp_path, variables, expected):

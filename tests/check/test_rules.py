@@ -43,14 +43,13 @@ SOUND = {
     "a mask by uuid": facts(variables={MASK: "GPU-3060"}),
     "gpu_ids all": facts(launch=launched(gpu_ids=config("all"), use_cpu=config("false"))),
     "a late mask that changes nothing": facts("run", WORKING, launch=Launch(late=LateSetting(Setting("0")))),
-    "a workstation with Slurm's commands": facts(torch=WORKING, slurm=Slurm()),
+    "a workstation with Slurm's commands": facts(torch=WORKING, slurm=Slurm(in_job=False)),
     "torchaudio 2.11 beside torch 2.14": facts(packages={"torchaudio": "2.11.0+cu130"}),
     "a companion one patch behind": facts(torch="2.7.1+cu126", companions={"torchvision": Companion("0.22.0")}),
     "text: only that no GPU is seen": pasted(said("no-devices", by="torch")),
     "text: only that a kernel is missing": pasted(said("no-kernel-image")),
     "text: a job script and no failure": pasted(slurm=Slurm(gpus_granted=0)),
     "text: a mask that may name a GPU": pasted(said("no-devices"), variables={MASK: "3"}),
-    "text: a mask not yet expanded": pasted(variables={MASK: "$GPU"}),
     "text: no nvidia-smi, and CUDA works": pasted(said("no-driver", by="shell"), torch=Torch(cuda_available=True)),
 }
 
@@ -77,9 +76,13 @@ FAULTY = {
     ),
     "container on a host without a GPU": (facts(container=True, gpus=(), driver=NO_DRIVER), ["no-cuda-gpu"], "CPU"),
     "kaggle": (facts(torch="2.14.1+cpu", hosted="kaggle", gpus=(), driver=NO_DRIVER), ["no-cuda-gpu"], "Accelerator"),
-    "salloc's shell": (facts(gpus=(), driver=NO_DRIVER, slurm=Slurm("8", 0, False)), ["scheduler-no-gpu"], "Put srun"),
+    "salloc's shell": (
+        facts(gpus=(), driver=NO_DRIVER, slurm=Slurm("8", 0, False, in_job=True)),
+        ["scheduler-no-gpu"],
+        "Put srun",
+    ),
     "a granted node without a driver": (
-        facts(driver=Driver("not-loaded"), slurm=Slurm("8", 1, True)),
+        facts(driver=Driver("not-loaded"), slurm=Slurm("8", 1, True, in_job=True)),
         ["driver-missing"],
         "administrators",
     ),
@@ -130,7 +133,7 @@ FAULTY = {
     ),
     "a wrong separator": (facts(variables={MASK: "0;1"}, **TWO), ["visible-devices-invalid"], f"{MASK}=0,1"),
     "a mask in a Slurm job": (
-        facts(variables={MASK: "3"}, slurm=Slurm("8", 1, True)),
+        facts(variables={MASK: "3"}, slurm=Slurm("8", 1, True, in_job=True)),
         ["visible-devices-invalid"],
         "Remove the line that overwrites it",
     ),

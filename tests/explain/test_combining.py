@@ -101,6 +101,8 @@ CASES = {
     ],
 }
 NO_CAUSE = [
+    NO_GPUS + "CUDA_VISIBLE_DEVICES=$GPU python train.py",
+    NO_GPUS + 'It is limited to "$GPU" via CUDA_VISIBLE_DEVICES.',
     "CUDA_VISIBLE_DEVICES=2 python train.py\nThe script sees only one GPU.",
     AVAILABLE + "Device: cuda:0 NVIDIA GeForce RTX 3060\nVAE load device: cuda:0, offload device: cpu",
     collect_env("2.8.0+cu128", "12.8", card="NVIDIA GeForce RTX 4090\nGPU 1: NVIDIA GeForce GT 1030", driver="570.86"),

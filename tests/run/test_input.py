@@ -32,7 +32,7 @@ STARVED = Job(
 
 def advice(system="linux", job=STARVED, **loader):
     job = replace(job, loaders=(replace(LOADER, **loader),))
-    fix = RULES["input-bound"].check(Facts("run", Machine(system), job=job)).fix
+    fix = RULES["input-bound"].check(Facts(Machine(system), job=job)).fix
     return fix.text, [edit.code for edit in fix.edits]
 
 

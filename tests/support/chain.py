@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Install, Torch
+from gpuwhy.facts.job import Job
 from gpuwhy.facts.launch import Launch, Setting
 from gpuwhy.facts.machine import Driver, Gpu, Machine
 from gpuwhy.facts.symptoms import Symptom
@@ -33,11 +34,11 @@ def facts(source="machine", torch="2.14.1+cu130", variables=None, symptoms=(), l
     of_machine = {name: changes.pop(name) for name in list(changes) if hasattr(machine, name)}
     settings = {name: Setting(value) if isinstance(value, str) else value for name, value in (variables or {}).items()}
     return Facts(
-        source,
         replace(machine, **of_machine),
         replace(install, **changes),
         replace(launch or Launch(), variables=settings),
         tuple(symptoms),
+        job=Job(steps=0) if source == "run" else None,
     )
 
 
@@ -45,7 +46,7 @@ def pasted(*symptoms, torch=None, **changes):
     """Text that says nothing but this."""
     unknown = {"system": None, "gpus": None, "gpu_count": None, "driver": Driver(), "processor": None}
     unknown |= {"python": None, "python_version": None, "installer": None}
-    return facts("text", torch, symptoms=symptoms, **{**unknown, **changes})
+    return facts(torch=torch, symptoms=symptoms, **{**unknown, **changes})
 
 
 def said(kind, **details):

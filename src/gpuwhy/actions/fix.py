@@ -18,7 +18,7 @@ from gpuwhy.actions.journal import Entry
 from gpuwhy.collect.files import decode
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
-from gpuwhy.reports.check.fixable import config_changes, installation
+from gpuwhy.rules.fixable import config_changes, installation
 
 
 def apply(facts: Facts, findings: Sequence[Finding], dialogue: Dialogue, examine: Callable[[], Facts]) -> Facts | None:

@@ -77,7 +77,6 @@ def subject_of(record: Record, process: Events, processes: int, used: Iterable[G
     if hang or (ending and ending.how == "asked"):  # a SIGKILL then has a likelier reason than a lack of RAM
         symptoms = tuple(symptom for symptom in symptoms if symptom.details.get("by") != "signal")
     facts = Facts(
-        "run",
         machine,
         install_of(record, process, job),
         launch_of(record, process, stacks, job),

@@ -34,8 +34,8 @@ def main(options: argparse.Namespace) -> int:
 def _fix(options: argparse.Namespace) -> int:
     from gpuwhy.actions import history
     from gpuwhy.actions.fix import apply
-    from gpuwhy.reports.check.fixable import can_be_mended
     from gpuwhy.reports.check.report import report_of
+    from gpuwhy.rules.fixable import can_be_fixed
     from gpuwhy.shell import shell_of
 
     facts = check.examine(options)
@@ -44,7 +44,7 @@ def _fix(options: argparse.Namespace) -> int:
     way_back = _undo_command(options, dialogue)
     if history.was_interrupted(facts.install.python):
         raise GpuwhyError(f"an earlier fix of this environment did not finish. First run: {way_back}", NOT_DONE)
-    if not can_be_mended(facts, report.findings):
+    if not can_be_fixed(facts, report.findings):
         nothing_wrong = report.status == "healthy"
         dialogue.say(
             "There is nothing to fix." if nothing_wrong else "gpuwhy fix cannot fix this, and changed nothing."

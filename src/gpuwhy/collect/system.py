@@ -91,13 +91,14 @@ def _hosted(environ: Mapping[str, str]) -> Literal["colab", "kaggle"] | None:
 def _slurm(environ: Mapping[str, str]) -> Slurm | None:
     job = environ.get("SLURM_JOB_ID") or environ.get("SLURM_JOBID")
     if not job:
-        return Slurm() if any(shutil.which(name, path=environ.get("PATH")) for name in ("srun", "sbatch")) else None
+        installed = any(shutil.which(name, path=environ.get("PATH")) for name in ("srun", "sbatch"))
+        return Slurm(in_job=False) if installed else None
     listed = environ.get("SLURM_STEP_GPUS") or environ.get("SLURM_JOB_GPUS")
     count = environ.get("SLURM_GPUS_ON_NODE", "")
     granted = int(count) if count.isdecimal() else len(listed.split(",")) if listed else 0
     # salloc sets the list of nodes, and only Slurm's daemon on a node sets the rest.
     on_node = "SLURM_JOB_NODELIST" not in environ or bool({"SLURMD_NODENAME", "SLURM_PROCID"} & set(environ) or granted)
-    return Slurm(job, granted, on_node)
+    return Slurm(job, granted, on_node, in_job=True)
 
 
 def _windows_shell() -> Shell | None:

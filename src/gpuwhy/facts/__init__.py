@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, Mapping
+from typing import Mapping
 
 from gpuwhy.facts.endings import Ending, Hang
 from gpuwhy.facts.install import Install
@@ -23,7 +23,6 @@ from gpuwhy.facts.windows import WindowsUse
 
 @dataclass(frozen=True)
 class Facts:
-    source: Literal["machine", "run", "text", "watch"]
     machine: Machine = field(default_factory=Machine)
     install: Install = field(default_factory=Install)
     launch: Launch = field(default_factory=Launch)
@@ -42,3 +41,7 @@ class Facts:
 
     def symptom(self, *kinds: SymptomKind) -> Symptom | None:
         return next((symptom for symptom in self.symptoms if symptom.kind in kinds), None)
+
+    def messages(self, *kinds: SymptomKind) -> tuple[str, ...]:
+        """The first two distinct messages of these kinds, as evidence."""
+        return tuple(dict.fromkeys(symptom.quote for symptom in self.symptoms if symptom.kind in kinds))[:2]

@@ -89,7 +89,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Install:
-    python: str | None = None  # the executable
+    python: str | None = None  # the executable; None where it is not known which environment the rest describes
     python_version: tuple[int, ...] | None = None
     torch: Torch | None = None
     packages: Mapping[str, str] = field(default_factory=dict)  # versions, by normalised name

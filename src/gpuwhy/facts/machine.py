@@ -9,7 +9,8 @@ System = Literal["linux", "windows", "macos"]
 Shell = Literal["posix", "cmd", "powershell"]
 Vendor = Literal["nvidia", "amd", "intel", "apple", "other"]
 # missing: no NVIDIA library at all. not-loaded: the library is there, the kernel module is not.
-DriverState = Literal["fine", "missing", "not-loaded", "mismatch", "failed", "hung"]
+# silent: another tool got no answer from nvidia-smi, and did not say why.
+DriverState = Literal["fine", "missing", "not-loaded", "mismatch", "failed", "hung", "silent"]
 ComputeMode = Literal["default", "exclusive", "prohibited"]
 
 
@@ -41,13 +42,19 @@ class Driver:
     nouveau: bool | None = None  # the open-source display driver holds the GPU
     secure_boot: bool | None = None
 
+    @property
+    def queried(self) -> bool:
+        """Whether NVML was asked from where PyTorch runs. Only then does a GPU that is not listed count as absent."""
+        return self.state not in (None, "silent")
+
 
 @dataclass(frozen=True)
 class Slurm:
-    job_id: str | None = None  # None outside an allocation, as on a login node
+    job_id: str | None = None
     gpus_granted: int | None = None  # for a job script, those it asks for: 0 when it asks for none
     on_node: bool | None = None  # False in the shell that salloc opens, which stays on the login node
     program: Literal["Slurm", "PBS", "LSF"] = "Slurm"  # another only for a pasted job script that asks for no GPU
+    in_job: bool | None = None  # False where Slurm's commands are installed and no job is running this process
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ def facts_of(paste: Paste, original: str) -> Facts:
     if sheet.gpus and all(gpu.compute_mode == "prohibited" for gpu in sheet.gpus.values()):
         symptoms.append(Symptom("cuda-init-failed", paste.quotes["samples"][0], {"code": DEVICES_UNAVAILABLE}))
     return Facts(
-        "text",
         machine=computer,
         install=install.read(paste),
         launch=replace(variables.read(paste), accelerate=accelerate.read(paste)),

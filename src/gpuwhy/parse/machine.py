@@ -124,7 +124,7 @@ def _driver(paste: Paste) -> Driver:
     absent = not version and _nvidia_smi_failed(paste) and paste.find(r"build pytorch: \d{1,2}\.\d(?![\d.])")
     nouveau = not version and paste.first("driver", r"driver(?: in use: |=)nouveau")
     return Driver(
-        state="missing" if absent or nouveau else None,
+        state="silent" if absent or nouveau else None,
         nouveau=True if nouveau else None,
         version=version[1] if version else None,
         cuda=pair(cuda[1]) if cuda else None,

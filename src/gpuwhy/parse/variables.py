@@ -84,7 +84,8 @@ def _setting(paste: Paste, name: Match[str]) -> tuple[Setting, int] | None:
     said = paste.at(rf"['\"]?{_PROSE}{VALUE}", end) or paste.at(rf".{{0,80}}?\bset(?:s|ting)? it to {VALUE}", end)
     named_after = paste.before(rf"\bto\s{VALUE}\s(?:via|with|through|in|using)\s", start)
     if named_after and not said:
-        return Setting(unquoted(paste.written(named_after, 1))), end
+        found = setting_of(paste, named_after, "unknown")
+        return found and (found[0], end)
     return _printed(paste, end) or setting_of(paste, said, "unknown")
 
 

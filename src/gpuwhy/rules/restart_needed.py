@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import torch_of
+from gpuwhy.derive.build import torch_of
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix, Severity
 from gpuwhy.rules.rule import Rule

@@ -8,6 +8,9 @@ from typing import Callable
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
 
+# The findings that follow when the GPU cannot be reached.
+NO_GPU_EFFECTS = ("model-on-cpu", "invalid-device-index", "model-offloaded")
+
 
 @dataclass(frozen=True)
 class Rule:

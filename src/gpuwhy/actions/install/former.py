@@ -13,8 +13,8 @@ from gpuwhy.actions.install.snapshot import CONDAS, Site
 from gpuwhy.actions.install.with_pip import pip_for
 from gpuwhy.actions.journal import Entry
 from gpuwhy.advice.install import installers
-from gpuwhy.advice.install.build import tag_of
 from gpuwhy.advice.install.installers import Step
+from gpuwhy.derive.build import tag_of
 from gpuwhy.facts.install import Install, Limit
 from gpuwhy.knowledge import libraries
 

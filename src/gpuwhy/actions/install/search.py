@@ -17,7 +17,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Limit
 from gpuwhy.knowledge import dotted, libraries, numbers
 from gpuwhy.report import Finding
-from gpuwhy.reports.check.fixable import installation
+from gpuwhy.rules.fixable import installation
 
 _PROJECTS = {"uv-project": with_uv.plan, "poetry": with_poetry.plan, "pixi": with_pixi.plan}
 _MOST_RELEASES = 3  # pip may download each to read its requirements

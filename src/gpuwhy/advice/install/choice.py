@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Sequence
 
-from gpuwhy.advice.install.build import build_of, platform_of
 from gpuwhy.advice.install.limits import broken_by
-from gpuwhy.advice.install.reach import gpus_in_play
+from gpuwhy.derive.build import build_of, platform_of
+from gpuwhy.derive.gpus import driver_of, gpus_in_play
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Limit
 from gpuwhy.facts.machine import Driver
@@ -35,13 +35,6 @@ class Choice:
     @property
     def fits_now(self) -> bool:
         return self.wheel is not None and not (self.other_python or self.newer_driver or self.blocked)
-
-
-def driver_of(facts: Facts) -> Driver:
-    """The driver, with what torch's complaint about it adds."""
-    complaint = facts.symptom("driver-too-old")
-    said = complaint.details.get("cuda") if complaint else None
-    return replace(facts.machine.driver, cuda=said or facts.machine.driver.cuda)
 
 
 def choose(facts: Facts, family: str = "cu") -> Choice:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpuwhy.advice.install.reach import gpu_name, gpus_in_play
+from gpuwhy.derive.gpus import gpu_name, gpus_in_play
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge.gpus import spec_of
 from gpuwhy.report import Fix
@@ -11,7 +11,7 @@ from gpuwhy.report import Fix
 def install_driver(facts: Facts) -> Fix:
     machine = facts.machine
     last, limit = _last_branch(facts)
-    if machine.slurm and (machine.slurm.job_id or facts.source == "text"):
+    if machine.slurm and machine.slurm.in_job is not False:
         return Fix("On a cluster only the administrators can do that: tell them, or try another partition.")
     if machine.hosted:
         return Fix(f"On {machine.hosted.capitalize()} the driver cannot be changed: start a new session.")

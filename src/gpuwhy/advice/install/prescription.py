@@ -7,10 +7,10 @@ from typing import Sequence
 
 from gpuwhy import shell
 from gpuwhy.advice.install import installers, limits
-from gpuwhy.advice.install.build import build_of, platform_of, tag_of
-from gpuwhy.advice.install.choice import Choice, choose, driver_of, serves
+from gpuwhy.advice.install.choice import Choice, choose, serves
 from gpuwhy.advice.install.installers import Order, Step
-from gpuwhy.advice.install.reach import first_gpu, gpu_name, gpus_in_play
+from gpuwhy.derive.build import build_of, platform_of, tag_of
+from gpuwhy.derive.gpus import driver_of, first_gpu, gpu_name, gpus_in_play
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Install
 from gpuwhy.facts.machine import Gpu
@@ -80,7 +80,7 @@ def ordering(facts: Facts, text: str, order: Order, wheel: Wheel | None = None) 
     if install.installer == "poetry" and not install.project:
         text += " Poetry manages this environment: run the command in the folder of its project."
         return Prescription(text, (installers.gpuwhy_fix(install),), wheel)
-    careful = facts.source != "text" and limits.needs_care(order, install)
+    careful = install.python and limits.needs_care(order, install)
     return Prescription(
         text, (installers.gpuwhy_fix(install),) if careful else installers.steps(install, order), wheel, order
     )
@@ -138,7 +138,7 @@ def _matching(facts: Facts, names: Sequence[str]) -> str:
 def _versions(facts: Facts, wheel: Wheel) -> dict[str, str]:
     install = facts.install
     present = {*install.packages, *install.companions, *(install.conda.packages if install.conda else ())}
-    if facts.source == "text" and set(install.packages) <= {"torch"}:  # no list of packages: most people have it
+    if not install.python and set(install.packages) <= {"torch"}:  # no list of packages: most people have it
         present.add("torchvision")
     return {"torch": wheel.torch, **{name: getattr(wheel, name) for name in wheels.COMPANIONS if name in present}}
 
@@ -221,7 +221,7 @@ def _caveats(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
     left_out = [gpu for gpu in gpus_in_play(facts) if spec_of(gpu) not in (None, *choice.gpus)]
     if wheel.cuda and left_out:
         words.append(f"No build serves all your GPUs: this one leaves out {gpu_name(left_out[0])}.")
-    if facts.source == "text":
+    if not facts.install.python:
         words.append("Use the environment that failed: `gpuwhy check` there gives the command for that very machine.")
     if facts.machine.hosted:
         words.append("In a notebook cell, put ! before the command, then restart the session.")

@@ -26,7 +26,7 @@ def report(environ: Mapping[str, str]) -> Report:
 def describe(inventory: Inventory, launch: Launch) -> Report:
     from gpuwhy.rules import GROUPS, judge
 
-    found, failures = judge(Facts("machine", inventory.machine, launch=launch))
+    found, failures = judge(Facts(inventory.machine, launch=launch))
     wanted = {rule.id for rule in GROUPS["Machine"]} | {"gpu-order-differs", "visible-devices-invalid"}
     findings = tuple(finding for finding in found if finding.id in {*wanted, "visible-devices-empty"})
     rows = [*map(row_of, inventory.slots), *(row_of(Slot(gpu, granted=False)) for gpu in _other_adapters(inventory))]

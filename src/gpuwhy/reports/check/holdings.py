@@ -21,7 +21,7 @@ _ELSEWHERE = (
 
 
 def finding_of(holdings: Holdings) -> Finding | None:
-    return RULE.check(Facts("machine", session=Session(holdings=holdings)))
+    return RULE.check(Facts(session=Session(holdings=holdings)))
 
 
 def describe(holdings: Holdings, collected: int = 0) -> Report:

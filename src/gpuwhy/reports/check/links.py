@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import Sequence
 
-from gpuwhy.advice.install.build import build_of, torch_of
-from gpuwhy.advice.install.reach import gpu_worked, no_nvidia
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.gpus import gpu_worked, no_nvidia
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES
 from gpuwhy.facts.machine import Gpu

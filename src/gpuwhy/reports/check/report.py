@@ -53,7 +53,7 @@ def examine(
         install = interpreter.result(_working_folder())
         hardware = machine.result()
         install = trial.added_to(install) if trial else install
-    return Facts("machine", hardware, install, launch, _symptoms(install, hardware))
+    return Facts(hardware, install, launch, _symptoms(install, hardware))
 
 
 def report_of(facts: Facts) -> Report:

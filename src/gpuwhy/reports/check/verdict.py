@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
-from gpuwhy.advice.install.build import build_of, torch_of
-from gpuwhy.advice.install.reach import first_gpu, gpu_name, gpu_worked
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.gpus import first_gpu, gpu_name, gpu_worked
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge import dotted, numbers, table, wheels
 from gpuwhy.report import Finding, Link, Report, status_of
-from gpuwhy.reports.check.fixable import can_be_mended
 from gpuwhy.reports.check.links import links_of
 from gpuwhy.rules import judge
+from gpuwhy.rules.fixable import can_be_fixed
 from gpuwhy.rules.install.wrong_environment import fits
 
 # Faults that leave plain PyTorch on the GPU, and what they do spoil.
@@ -122,6 +122,6 @@ def _notes(facts: Facts, findings: Sequence[Finding]) -> tuple[str, ...]:
         ]
     if gpu_worked(facts) and not any(finding.severity == "error" for finding in findings):
         notes.append("To see whether a job really uses it, and how well: gpuwhy run train.py")
-    if can_be_mended(facts, findings):
+    if can_be_fixed(facts, findings):
         notes.append("`gpuwhy fix` can make the change for you, given the same options. It asks first.")
     return tuple(notes)

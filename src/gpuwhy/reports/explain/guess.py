@@ -10,8 +10,8 @@ import re
 from dataclasses import replace
 from typing import Callable, NamedTuple
 
-from gpuwhy.advice.install.build import build_of, torch_of
-from gpuwhy.advice.install.reach import cuda_failed, cuda_started, no_nvidia, shows_cuda_build
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.gpus import cuda_failed, cuda_started, no_nvidia, shows_cuda_build
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Torch
 from gpuwhy.facts.launch import VISIBLE_DEVICES

@@ -5,9 +5,9 @@ from __future__ import annotations
 from statistics import fmean
 from typing import NamedTuple, Sequence
 
-from gpuwhy.advice.install.build import build_of, torch_of
-from gpuwhy.advice.install.fit import surely_served
-from gpuwhy.advice.install.reach import cuda_failed, cuda_started, other_backend, shows_cuda_build
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.compatibility import surely_served
+from gpuwhy.derive.gpus import cuda_failed, cuda_started, other_backend, shows_cuda_build
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge import drivers
 from gpuwhy.parse import packages

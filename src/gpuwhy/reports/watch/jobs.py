@@ -39,7 +39,7 @@ def judged(
     for job in jobs:
         if job.desktop and (job.busy or 0) < NOTICED_SHARE and not survey.is_chosen(job):
             continue
-        found, failed = judge(Facts("watch", machine, logs=_logs(job, moments), watched=job), watched.RULES)
+        found, failed = judge(Facts(machine, logs=_logs(job, moments), watched=job), watched.RULES)
         failures += failed
         key = survey.families.root(job.program.pid) if job.program else (job.pid, job.pid or job.gpu)
         findings = _about(job, found)

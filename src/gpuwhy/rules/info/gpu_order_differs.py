@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from gpuwhy import shell
-from gpuwhy.advice.install.reach import mask_of
+from gpuwhy.derive.gpus import mask_of
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES
 from gpuwhy.report import Finding, Fix

@@ -14,7 +14,7 @@ NEARLY_FULL = 0.8
 
 
 def check(facts: Facts) -> Finding | None:
-    if facts.source == "run" or facts.symptoms:
+    if facts.job or facts.symptoms:
         return None
     for gpu in facts.machine.nvidia:
         total, used = gpu.memory_bytes, gpu.memory_used_bytes

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from gpuwhy.advice.install.fit import needs_other_build
-from gpuwhy.advice.install.reach import cuda_started, gpu_name, no_nvidia
+from gpuwhy.derive.compatibility import needs_other_build
+from gpuwhy.derive.gpus import cuda_started, gpu_name, no_nvidia
 from gpuwhy.facts import Facts
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.windows import WindowsUse, computing
@@ -33,7 +33,7 @@ def check(facts: Facts) -> Finding | None:
     on_windows = machine.system == "windows" or machine.wsl or facts.windows
     if not on_windows or not cuda_started(facts) or no_nvidia(facts) or needs_other_build(facts):
         return None
-    if facts.symptoms and facts.source != "machine":  # the reader has an error to think about
+    if facts.symptoms:  # the reader has an error to think about
         return None
     if facts.job and not facts.job.gpus:  # Task Manager is right to show nothing
         return None

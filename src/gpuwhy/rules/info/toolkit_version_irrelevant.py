@@ -1,8 +1,8 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import build_of
-from gpuwhy.advice.install.fit import needs_other_build
-from gpuwhy.advice.install.reach import cuda_failed
+from gpuwhy.derive.build import build_of
+from gpuwhy.derive.compatibility import needs_other_build
+from gpuwhy.derive.gpus import cuda_failed
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge import dotted, drivers
 from gpuwhy.report import Finding

@@ -2,10 +2,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from gpuwhy.advice.install.build import Build, build_of, tag_of, torch_of
-from gpuwhy.advice.install.fit import needs_other_build
 from gpuwhy.advice.install.prescription import Prescription, prescribe_companions
-from gpuwhy.advice.install.reach import quoted
+from gpuwhy.derive.build import Build, build_of, tag_of, torch_of
+from gpuwhy.derive.compatibility import needs_other_build
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Companion, Torch
 from gpuwhy.knowledge import dotted, numbers, wheels
@@ -32,7 +31,8 @@ class Clash:
 
 def check(facts: Facts) -> Finding | None:
     symptom = facts.symptom("companion-mismatch")
-    if not symptom and (facts.source == "run" or needs_other_build(facts)):  # the new build brings its companions
+    # A job that ran without the error does not use the package, and a new build of PyTorch brings matching ones.
+    if not symptom and (facts.job or needs_other_build(facts)):
         return None
     if symptom and symptom.details.get("package") == "xformers" and needs_other_build(facts):  # it only warns
         return None
@@ -46,8 +46,12 @@ def check(facts: Facts) -> Finding | None:
         return None
     offer = _prescribe(facts, clashes)
     first = clashes[0]
-    evidence = (*(clash.summary for clash in clashes[1:]), *filter(None, [first.error]), *quoted(facts, RULE.id))
-    if facts.source == "text" and not symptom:  # a list of packages: nothing shows that this one is used
+    evidence = (
+        *(clash.summary for clash in clashes[1:]),
+        *filter(None, [first.error]),
+        *facts.messages("companion-mismatch"),
+    )
+    if not (symptom or facts.install.python):  # a bare list of packages, which may be of any environment
         return Finding(RULE.id, "info", "likely", first.summary, evidence, fix=_fix(facts, offer, first.package))
     return Finding(RULE.id, first.severity, "measured", first.summary, evidence, fix=_fix(facts, offer, first.package))
 
@@ -72,7 +76,7 @@ def _fix(facts: Facts, offer: Prescription | None, package: str) -> Fix:
     if package in wheels.COMPANIONS:
         return Fix(
             f"Remove torch and {package}, and install both in one command, from one index or channel."
-            + " Run `gpuwhy check` in that environment for the exact versions." * (facts.source != "machine")
+            + " Run `gpuwhy check` in that environment for the exact versions." * (not facts.install.python)
         )
     name = "the package that fails" if package == EXTENSION else package
     return Fix(f"Install the build of {name} that was made for {build_of(facts)}, or compile it against it.")

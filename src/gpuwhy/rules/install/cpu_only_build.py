@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import build_of
-from gpuwhy.advice.install.fit import lacks_gpu_support
 from gpuwhy.advice.install.prescription import prescribe
-from gpuwhy.advice.install.reach import EFFECTS, first_gpu, gpu_name, quoted
+from gpuwhy.derive.build import build_of
+from gpuwhy.derive.compatibility import lacks_gpu_support
+from gpuwhy.derive.gpus import first_gpu, gpu_name
 from gpuwhy.facts import Facts
 from gpuwhy.report import Confidence, Finding
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 The installed PyTorch was built without CUDA, so no driver or toolkit can make it use an NVIDIA GPU. This is what \
@@ -25,9 +25,9 @@ def check(facts: Facts) -> Finding | None:
     summary = f"{name} is {what}, so it cannot use {gpu_name(gpu) if gpu else 'a GPU'}."
     known = gpu or facts.machine.driver.version
     before = "" if known else "The fix below is for an NVIDIA GPU: without one, stay on the CPU."
-    evidence = quoted(facts, "not-compiled-with-cuda")
+    evidence = facts.messages("not-compiled-with-cuda")
     confidence: Confidence = "measured" if build.kind else "likely"
     return Finding(RULE.id, "error", confidence, summary, evidence, fix=offer.as_fix(facts, before), data=offer.data)
 
 
-RULE = Rule("cpu-only-build", "PyTorch was built without CUDA", DOC, check, EFFECTS, ("torch", "gpus"))
+RULE = Rule("cpu-only-build", "PyTorch was built without CUDA", DOC, check, NO_GPU_EFFECTS, ("torch", "gpus"))

@@ -3,9 +3,8 @@ from __future__ import annotations
 import re
 
 from gpuwhy import shell
-from gpuwhy.advice.install.build import torch_of
 from gpuwhy.advice.install.prescription import reinstall
-from gpuwhy.advice.install.reach import quoted
+from gpuwhy.derive.build import torch_of
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
@@ -37,7 +36,7 @@ def check(facts: Facts) -> Finding | None:
     details = symptom.details if symptom else {}
     message = symptom.quote if symptom else failure.message if failure else ""
     library = _NAMES.get(details.get("library", ""), details.get("library"))
-    evidence = quoted(facts, "library-clash") or (message,)
+    evidence = facts.messages("library-clash") or (message,)
     if details.get("reason") == "duplicate":
         fix = Fix(
             "Install numpy and PyTorch with one installer, both by pip or both by conda, best in a new environment. "
@@ -88,7 +87,7 @@ def _remedy(facts: Facts) -> Fix:
         return Fix(
             f"Take those folders off {PATH}, here and in your shell's profile. PyTorch needs no toolkit.", (command,)
         )
-    if facts.source == "machine":
+    if torch_of(facts).failure:  # it failed by itself, with no other copy on the path
         return reinstall(facts).as_fix(facts)
     return Fix(
         f"Try the job without {PATH}. If that fixes it, take the CUDA and cuDNN folders out of it in your profile, or "

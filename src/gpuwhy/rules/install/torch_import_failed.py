@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import torch_of
 from gpuwhy.advice.install.prescription import reinstall
+from gpuwhy.derive.build import torch_of
 from gpuwhy.facts import Facts
 from gpuwhy.location import Location
 from gpuwhy.report import Finding, Fix

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from gpuwhy.advice.install.installers import Order
 from gpuwhy.advice.install.prescription import Prescription, ordering, prescribe, prescribe_for_other_gpu
-from gpuwhy.advice.install.reach import no_nvidia, quoted
-from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_scheduler
+from gpuwhy.derive.access import nothing_to_install_for, withheld_by_scheduler
+from gpuwhy.derive.gpus import no_nvidia
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
 from gpuwhy.rules.rule import Rule
@@ -23,7 +23,7 @@ def check(facts: Facts) -> Finding | None:
         return None
     offer = prescription(facts)
     summary = f"PyTorch is not installed in {facts.install.python or 'the Python that ran this'}."
-    evidence = quoted(facts, "torch-not-found")
+    evidence = facts.messages("torch-not-found")
     return Finding(RULE.id, "error", "measured", summary, evidence, fix=offer.as_fix(facts), data=offer.data)
 
 

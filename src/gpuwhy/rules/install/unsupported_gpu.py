@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpuwhy.advice.install.build import build_of, torch_of
-from gpuwhy.advice.install.fit import direction, surely_served, unserved_gpus
 from gpuwhy.advice.install.prescription import prescribe
-from gpuwhy.advice.install.reach import EFFECTS, gpu_name, gpu_worked, gpus_in_play, quoted
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.compatibility import direction, surely_served, unserved_gpus
+from gpuwhy.derive.gpus import gpu_name, gpu_worked, gpus_in_play
 from gpuwhy.facts import Facts
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.knowledge import dotted
 from gpuwhy.knowledge.gpus import capability_of, compiled_for
 from gpuwhy.prose import capitalised
 from gpuwhy.report import Confidence, Finding, Severity
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 _COMMON = """\
 `torch.cuda.is_available()` is True all the same, because it only counts GPUs. The first real work fails with "no \
@@ -38,14 +38,14 @@ def check(wanted: str, facts: Facts) -> Finding | None:
     build, offer = build_of(facts), prescribe(facts)
     summary = capitalised(f"{gpu_name(gpu)} is {wanted.replace('-', ' ')} for {build}.")
     tried = any(kernel.error for kernel in torch_of(facts).kernels)
-    said = quoted(facts, "unsupported-architecture", "no-kernel-image")
+    said = facts.messages("unsupported-architecture", "no-kernel-image")
     confidence: Confidence = "measured" if tried or said or torch_of(facts).architectures else "likely"
     evidence = (*_gap(facts, gpu), *said)
     others_serve = gpu_worked(facts) or len(unserved) < len(gpus_in_play(facts))
     if others_serve and not facts.symptom("no-kernel-image"):
         fix = offer.as_fix(facts, "The other GPUs work: hide this one with CUDA_VISIBLE_DEVICES. Or, to use it:")
-        # A text may list a GPU that only drives the screen.
-        severity: Severity = "info" if facts.source == "text" and not said else "warning"
+        # A GPU that CUDA is not known to see may only drive the screen.
+        severity: Severity = "warning" if tried or said or gpu.cuda_index is not None else "info"
         return Finding(f"gpu-{wanted}", severity, confidence, summary, evidence, fix=fix, data=offer.data)
     return Finding(f"gpu-{wanted}", "error", confidence, summary, evidence, fix=offer.as_fix(facts), data=offer.data)
 
@@ -76,13 +76,23 @@ def _by_elimination(wanted: str, facts: Facts) -> Finding | None:
     after = "If the failing call belongs to an extension such as xformers, it is that which needs another build."
     fix = offer.as_fix(facts, after=after)
     return Finding(
-        f"gpu-{wanted}", "error", "likely", summary, quoted(facts, "no-kernel-image"), fix=fix, data=offer.data
+        f"gpu-{wanted}", "error", "likely", summary, facts.messages("no-kernel-image"), fix=fix, data=offer.data
     )
 
 
 TOO_NEW = Rule(
-    "gpu-too-new", "The GPU is too new for this build", NEW_DOC, partial(check, "too-new"), EFFECTS, ("gpus", "torch")
+    "gpu-too-new",
+    "The GPU is too new for this build",
+    NEW_DOC,
+    partial(check, "too-new"),
+    NO_GPU_EFFECTS,
+    ("gpus", "torch"),
 )
 TOO_OLD = Rule(
-    "gpu-too-old", "The GPU is too old for this build", OLD_DOC, partial(check, "too-old"), EFFECTS, ("gpus", "torch")
+    "gpu-too-old",
+    "The GPU is too old for this build",
+    OLD_DOC,
+    partial(check, "too-old"),
+    NO_GPU_EFFECTS,
+    ("gpus", "torch"),
 )

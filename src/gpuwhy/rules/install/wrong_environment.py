@@ -3,10 +3,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy import shell
-from gpuwhy.advice.install.build import build_of, torch_of
-from gpuwhy.advice.install.fit import needs_other_build
-from gpuwhy.advice.install.reach import first_gpu, gpu_name
-from gpuwhy.advice.install.withheld import nothing_to_install_for
+from gpuwhy.derive.access import nothing_to_install_for
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.compatibility import needs_other_build
+from gpuwhy.derive.gpus import first_gpu, gpu_name
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Environment, Install
 from gpuwhy.report import Finding, Fix

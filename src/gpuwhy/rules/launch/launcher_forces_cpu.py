@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 from gpuwhy import shell
-from gpuwhy.advice.install.reach import EFFECTS, gpu_worked, other_backend
-from gpuwhy.advice.install.withheld import nothing_to_install_for
+from gpuwhy.derive.access import nothing_to_install_for
+from gpuwhy.derive.gpus import job_used_gpu, other_backend
 from gpuwhy.facts import Facts
 from gpuwhy.report import Edit, Finding, Fix
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 Accelerate is told to use the CPU: by `use_cpu: true` in its config, by `--cpu`, or by the variable \
@@ -19,7 +19,7 @@ FORCING = {"ACCELERATE_USE_CPU": TRUE, "ACCELERATE_TORCH_DEVICE": ("cpu",)}
 
 
 def check(facts: Facts) -> Finding | None:
-    if (nothing_to_install_for(facts) and not other_backend(facts)) or (facts.source == "run" and gpu_worked(facts)):
+    if (nothing_to_install_for(facts) and not other_backend(facts)) or job_used_gpu(facts):
         return None
     accelerate = facts.launch.accelerate
     setting = accelerate.use_cpu if accelerate else None
@@ -53,4 +53,4 @@ def _by_variable(facts: Facts) -> Finding | None:
     return None
 
 
-RULE = Rule("launcher-forces-cpu", "Accelerate is told to use the CPU", DOC, check, EFFECTS, ("use-cpu",))
+RULE = Rule("launcher-forces-cpu", "Accelerate is told to use the CPU", DOC, check, NO_GPU_EFFECTS, ("use-cpu",))

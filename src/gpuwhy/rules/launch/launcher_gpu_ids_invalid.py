@@ -1,13 +1,13 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.reach import EFFECTS, gpu_worked, other_backend
-from gpuwhy.advice.install.withheld import nothing_to_install_for
+from gpuwhy.derive.access import nothing_to_install_for
+from gpuwhy.derive.gpus import job_used_gpu, other_backend
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES, Setting
 from gpuwhy.knowledge.visibility import intended, read_mask
 from gpuwhy.report import Edit, Finding, Fix, Severity
 from gpuwhy.rules.launch.wording import shown, why
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 `accelerate launch` copies any `gpu_ids` other than exactly `all` into CUDA_VISIBLE_DEVICES, unchecked. Typing the \
@@ -34,7 +34,7 @@ def check(facts: Facts) -> Finding | None:
     mask = read_mask(setting.value, facts.machine)
     if not (mask.hides_all or mask.is_mistake) or nothing_to_install_for(facts) or other_backend(facts):
         return None
-    if mask.hides_all and facts.source == "run" and gpu_worked(facts):  # the script set the variable again
+    if mask.hides_all and job_used_gpu(facts):  # the script set the variable again
         return None
     effect = "hides every GPU from the job" if mask.hides_all else "gives the job fewer GPUs than it lists"
     summary = f"{source} is {shown(setting.value)}, so `accelerate launch` {effect}."
@@ -81,4 +81,4 @@ def _remedy(facts: Facts, setting: Setting) -> Fix:
     return Fix(text, edits=(Edit(setting.location, f"{key}: {repaired(facts, setting)}"),))
 
 
-RULE = Rule("launcher-gpu-ids-invalid", "Accelerate's gpu_ids names no GPU", DOC, check, EFFECTS, ("gpu-ids",))
+RULE = Rule("launcher-gpu-ids-invalid", "Accelerate's gpu_ids names no GPU", DOC, check, NO_GPU_EFFECTS, ("gpu-ids",))

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
-
 from gpuwhy import shell
-from gpuwhy.advice.install.reach import EFFECTS, cuda_failed, cuda_started, mask_of, other_backend
-from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_scheduler
+from gpuwhy.derive.access import nothing_to_install_for, withheld_by_scheduler
+from gpuwhy.derive.gpus import cuda_failed, cuda_started, mask_of, other_backend
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES, Setting
 from gpuwhy.knowledge.visibility import Mask, intended
 from gpuwhy.report import Confidence, Edit, Finding, Fix
 from gpuwhy.rules.launch.launcher_gpu_ids_invalid import check as check_launcher
 from gpuwhy.rules.launch.wording import shown, why
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 from gpuwhy.units import counted
 
 INVALID_DOC = """\
@@ -27,8 +25,6 @@ CUDA_VISIBLE_DEVICES is empty or -1, which is the way to hide every GPU. It is o
 CPU, or comes from an unset variable, as in `CUDA_VISIBLE_DEVICES=$GPU`.
 
 Remove it. An empty variable is not the same as an unset one."""
-
-_PLACEHOLDER = re.compile(r"[$%{<]")
 
 
 def check_invalid(facts: Facts) -> Finding | None:
@@ -69,8 +65,6 @@ def _reading(facts: Facts) -> tuple[Setting, Mask] | None:
     reached_a_gpu = facts.symptom("gpu-out-of-memory", "no-kernel-image") and not cuda_failed(facts)
     if mask.hides_all and (cuda_started(facts) or reached_a_gpu):  # then CUDA did not read this value
         return None
-    if facts.source == "text" and _PLACEHOLDER.search(setting.value):
-        return None
     if setting.origin in ("launcher-config", "launcher-flag") and check_launcher(facts):
         return None
     return setting, mask
@@ -102,6 +96,8 @@ def _remedy(facts: Facts, setting: Setting, value: str | None) -> Fix:
 
 _TOPICS = ("visible-devices",)
 INVALID = Rule(
-    "visible-devices-invalid", f"{VISIBLE_DEVICES} names no GPU", INVALID_DOC, check_invalid, EFFECTS, _TOPICS
+    "visible-devices-invalid", f"{VISIBLE_DEVICES} names no GPU", INVALID_DOC, check_invalid, NO_GPU_EFFECTS, _TOPICS
 )
-EMPTY = Rule("visible-devices-empty", f"{VISIBLE_DEVICES} hides every GPU", EMPTY_DOC, check_empty, EFFECTS, _TOPICS)
+EMPTY = Rule(
+    "visible-devices-empty", f"{VISIBLE_DEVICES} hides every GPU", EMPTY_DOC, check_empty, NO_GPU_EFFECTS, _TOPICS
+)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.withheld import nothing_to_install_for
+from gpuwhy.derive.access import nothing_to_install_for
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES
 from gpuwhy.knowledge.visibility import intended, read_mask

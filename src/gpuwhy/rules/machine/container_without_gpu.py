@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.reach import EFFECTS, gpu_name, quoted
-from gpuwhy.advice.install.withheld import withheld_by_container
+from gpuwhy.derive.access import withheld_by_container
+from gpuwhy.derive.gpus import gpu_name
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 A container sees a GPU only if it was started with one: the runtime then adds the host's driver and devices. This \
@@ -28,13 +28,13 @@ def check(facts: Facts) -> Finding | None:
     if not withheld_by_container(facts):
         return None
     machine = facts.machine
-    evidence = quoted(facts, "container-runtime", "no-driver", "no-devices")
-    if machine.nvidia and facts.source != "text":
+    evidence = facts.messages("container-runtime", "no-driver", "no-devices")
+    if machine.nvidia and machine.driver.queried:
         evidence += (f"The host has {gpu_name(machine.nvidia[0])}.",)
         if machine.driver.state == "missing" and not machine.driver.module_version:
             evidence += ("No NVIDIA kernel module shows either: see first that nvidia-smi works on the host.",)
     summary, fix = _situation(facts)
-    sure = facts.symptom("container-runtime") or (facts.source != "text" and machine.nvidia)
+    sure = facts.symptom("container-runtime") or (machine.nvidia and machine.driver.queried)
     return Finding(RULE.id, "error", "measured" if sure else "likely", summary, evidence, fix=fix)
 
 
@@ -65,4 +65,4 @@ def _situation(facts: Facts) -> tuple[str, Fix]:
     return "The container was started without the GPU.", Fix(START)
 
 
-RULE = Rule("container-without-gpu", "The container was not given the GPU", DOC, check, EFFECTS, ("container",))
+RULE = Rule("container-without-gpu", "The container was not given the GPU", DOC, check, NO_GPU_EFFECTS, ("container",))

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import build_of, torch_of
-from gpuwhy.advice.install.fit import NO_KERNEL_IMAGE, needs_other_build
 from gpuwhy.advice.install.prescription import reinstall
-from gpuwhy.advice.install.reach import EFFECTS, cuda_started, driver_absent, gpu_worked, gpus_in_play, mask_of, quoted
-from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
+from gpuwhy.derive.access import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.compatibility import NO_KERNEL_IMAGE, needs_other_build
+from gpuwhy.derive.gpus import cuda_started, driver_absent, gpu_worked, gpus_in_play, job_used_gpu, mask_of
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix, Severity
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 The GPU and its driver are there, but CUDA fails to start on them, crashes or hangs. The error number says why: \
@@ -37,22 +37,23 @@ def check(facts: Facts) -> Finding | None:
         return None
     symptom, driver = facts.symptom("cuda-init-failed"), facts.machine.driver
     mask = mask_of(facts)
-    if (mask and mask.flaw == "repeated") or (facts.source == "run" and gpu_worked(facts)):
+    if (mask and mask.flaw == "repeated") or job_used_gpu(facts):
         return None
     if symptom or (driver.cuda_error not in ELSEWHERE and not cuda_started(facts)):
         details = symptom.details if symptom else {}
         code = details.get("code") or driver.cuda_error
-        evidence = quoted(facts, "cuda-init-failed") or (f"Starting CUDA without PyTorch gives error {code}.",)
+        evidence = facts.messages("cuda-init-failed") or (f"Starting CUDA without PyTorch gives error {code}.",)
         if details.get("lost"):
             remedy = (
                 "Switch the computer off and on. If it happens again, look at the GPU's power, cooling and seating."
             )
             return _finding("The GPU has stopped answering the driver.", evidence, Fix(remedy))
         return _finding(f"CUDA fails to start{f' (error {code})' if code else ''}.", evidence, _remedy(facts, code))
-    return _failed_trial(facts) if facts.source == "machine" else None
+    # A job can hide the GPUs from itself in ways that leave no trace, so only a test kernel counts from here on.
+    return _failed_test(facts) if driver.queried and not facts.job else None
 
 
-def _failed_trial(facts: Facts) -> Finding | None:
+def _failed_test(facts: Facts) -> Finding | None:
     torch = torch_of(facts)
     if build_of(facts).kind in ("rocm", "xpu") or nothing_to_install_for(facts):
         return None
@@ -110,4 +111,4 @@ def _remedy(facts: Facts, code: int | None) -> Fix:
     )
 
 
-RULE = Rule("cuda-init-failed", "CUDA fails to start", DOC, check, EFFECTS)
+RULE = Rule("cuda-init-failed", "CUDA fails to start", DOC, check, NO_GPU_EFFECTS)

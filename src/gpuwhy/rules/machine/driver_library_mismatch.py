@@ -1,9 +1,9 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.reach import EFFECTS, cuda_started, quoted
+from gpuwhy.derive.gpus import gpu_worked
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 The driver has two halves, a kernel module and libraries, and they must be of one version. They part when an update \
@@ -22,11 +22,11 @@ def check(facts: Facts) -> Finding | None:
     if not (symptom or code or driver.state == "mismatch"):
         return None
     code = code or (symptom.details.get("code") if symptom else None)
-    evidence = quoted(facts, "driver-mismatch") or ((f"Starting CUDA gives error {code}.",) if code else ())
+    evidence = facts.messages("driver-mismatch") or ((f"Starting CUDA gives error {code}.",) if code else ())
     if driver.module_version:
         evidence += (f"The loaded kernel module is version {driver.module_version}.",)
     summary = "The driver's libraries and its kernel module are of different versions."
-    if not code and facts.source != "text" and (cuda_started(facts) or driver.cuda_error == 0):
+    if not code and (gpu_worked(facts) or driver.cuda_error == 0):
         evidence += ("CUDA still starts, but nvidia-smi fails, and so will NCCL on several GPUs.",)
         return Finding(RULE.id, "warning", "measured", summary, evidence, fix=_remedy(facts, code))
     return Finding(RULE.id, "error", "measured", summary, evidence, fix=_remedy(facts, code))
@@ -50,5 +50,10 @@ def _remedy(facts: Facts, code: int | None) -> Fix:
 
 
 RULE = Rule(
-    "driver-library-mismatch", "The driver's two halves are of different versions", DOC, check, EFFECTS, ("driver",)
+    "driver-library-mismatch",
+    "The driver's two halves are of different versions",
+    DOC,
+    check,
+    NO_GPU_EFFECTS,
+    ("driver",),
 )

@@ -3,11 +3,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy.advice.install.driver_advice import install_driver
-from gpuwhy.advice.install.reach import EFFECTS, driver_absent, first_gpu, gpu_name, no_nvidia, other_backend, quoted
-from gpuwhy.advice.install.withheld import withheld_by_container, withheld_by_scheduler
+from gpuwhy.derive.access import withheld_by_container, withheld_by_scheduler
+from gpuwhy.derive.gpus import driver_absent, first_gpu, gpu_name, no_nvidia, other_backend
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 PyTorch's wheels bring CUDA with them, but not the driver. Here NVIDIA's driver is not installed, or its kernel \
@@ -28,13 +28,13 @@ def check(facts: Facts) -> Finding | None:
     if not _applies(facts):
         return None
     gpu = first_gpu(facts)
-    evidence = quoted(facts, "no-driver") + ((machine.driver.error,) if machine.driver.error else ())
+    evidence = facts.messages("no-driver") + ((machine.driver.error,) if machine.driver.error else ())
     by_nvidia_smi = any(
         symptom.details.get("by") == "nvidia-smi" for symptom in facts.symptoms if symptom.kind == "no-driver"
     )
     if (machine.driver.state == "not-loaded" or by_nvidia_smi) and not machine.wsl:
         summary, fix = "NVIDIA's driver is installed, but it is not running.", _load(facts)
-        if machine.gpus is not None and not machine.nvidia and facts.source != "text":
+        if machine.gpus is not None and not machine.nvidia and machine.driver.queried:
             return Finding(RULE.id, "error", "likely", summary, (*evidence, NO_GPU), fix=fix)
     elif machine.driver.version or machine.driver.module_version:
         summary = "NVIDIA's driver is running, but its CUDA library cannot be found."
@@ -47,7 +47,7 @@ def check(facts: Facts) -> Finding | None:
         fix = install_driver(facts)
         if not gpu:
             fix = replace(fix, text=f"If this computer has no NVIDIA GPU, use the CPU. If it has one: {fix.text}")
-    sure = by_nvidia_smi or (facts.source != "text" and (gpu or machine.driver.state == "not-loaded"))
+    sure = by_nvidia_smi or machine.driver.state == "not-loaded" or (gpu and machine.driver.queried)
     return Finding(RULE.id, "error", "measured" if sure else "likely", summary, evidence, fix=fix)
 
 
@@ -56,12 +56,12 @@ def _applies(facts: Facts) -> bool:
     no_library = machine.driver.state == "fine" and machine.driver.cuda_library is False and bool(machine.nvidia)
     if not (driver_absent(facts) or no_library) or no_nvidia(facts) or other_backend(facts):
         return False
-    if facts.source == "text" and facts.symptom("driver-too-old", "driver-mismatch"):  # so there is a driver
+    if not machine.driver.queried and facts.symptom("driver-too-old", "driver-mismatch"):  # so there is a driver
         return False
     if withheld_by_scheduler(facts) or withheld_by_container(facts) or (machine.hosted and not machine.nvidia):
         return False
-    # On a live machine that shows no GPU and no trace of a driver, the likelier cause is that there is no GPU.
-    return facts.source == "text" or bool(machine.nvidia or machine.wsl or machine.driver.state == "not-loaded")
+    # Where a search finds no GPU and no trace of a driver, the likelier cause is that there is no GPU.
+    return not machine.driver.queried or bool(machine.nvidia or machine.wsl or machine.driver.state == "not-loaded")
 
 
 def _load(facts: Facts) -> Fix:
@@ -83,5 +83,10 @@ def _load(facts: Facts) -> Fix:
 
 
 RULE = Rule(
-    "driver-missing", "NVIDIA's driver is not installed, or not running", DOC, check, EFFECTS, ("driver", "torch")
+    "driver-missing",
+    "NVIDIA's driver is not installed, or not running",
+    DOC,
+    check,
+    NO_GPU_EFFECTS,
+    ("driver", "torch"),
 )

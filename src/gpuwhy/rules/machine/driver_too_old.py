@@ -1,15 +1,15 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import build_of
-from gpuwhy.advice.install.choice import choose, driver_of
+from gpuwhy.advice.install.choice import choose
 from gpuwhy.advice.install.driver_advice import install_driver
-from gpuwhy.advice.install.fit import driver_is_too_old, unserved_gpus
 from gpuwhy.advice.install.prescription import prescribe
-from gpuwhy.advice.install.reach import EFFECTS, quoted
+from gpuwhy.derive.build import build_of
+from gpuwhy.derive.compatibility import driver_is_too_old, unserved_gpus
+from gpuwhy.derive.gpus import driver_of
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge import dotted, drivers
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 Each build of PyTorch brings its own CUDA, and each major version of CUDA needs a driver of a certain age: 450 for \
@@ -32,7 +32,7 @@ def check(facts: Facts) -> Finding | None:
     evidence = [f"{name} supports CUDA up to {dotted(driver.cuda)}."] if driver.cuda else []
     if needs and oldest and not by_image:
         evidence.append(f"This build is for CUDA {dotted(needs)}, which needs driver {oldest} or newer.")
-    evidence += quoted(facts, "driver-too-old")
+    evidence += facts.messages("driver-too-old")
     summary = f"{name} is too old for {f'this image, which wants CUDA {dotted(by_image)}' if by_image else build}."
     if by_image:
         fix = Fix(
@@ -54,4 +54,6 @@ def check(facts: Facts) -> Finding | None:
     return Finding(RULE.id, "error", "measured", summary, tuple(evidence), fix=fix, data=offer.data)
 
 
-RULE = Rule("driver-too-old", "The driver is too old for this build's CUDA", DOC, check, EFFECTS, ("driver", "torch"))
+RULE = Rule(
+    "driver-too-old", "The driver is too old for this build's CUDA", DOC, check, NO_GPU_EFFECTS, ("driver", "torch")
+)

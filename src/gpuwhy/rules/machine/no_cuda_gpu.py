@@ -1,24 +1,15 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import build_of, torch_of
 from gpuwhy.advice.install.prescription import other_gpu, prescribe, prescribe_for_other_gpu
-from gpuwhy.advice.install.reach import (
-    EFFECTS,
-    cuda_failed,
-    gpu_name,
-    mask_of,
-    no_nvidia,
-    other_backend,
-    quoted,
-    shows_nvidia,
-)
-from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
+from gpuwhy.derive.access import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.gpus import cuda_failed, gpu_name, mask_of, no_nvidia, other_backend, shows_nvidia
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.knowledge import dotted
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 CUDA runs only on NVIDIA GPUs, and there is none here. No driver, toolkit or reinstall changes that.
@@ -58,7 +49,7 @@ def check(facts: Facts) -> Finding | None:
         return _error(facts, summary, Fix(f"{HOSTED[machine.hosted]} Nothing needs installing."))
     if not nothing_to_install_for(facts) or withheld_by_scheduler(facts) or withheld_by_container(facts):
         return None
-    if facts.source == "text" and not cuda_failed(facts):
+    if not (machine.driver.queried or cuda_failed(facts)):
         return None
     if machine.system == "macos" or any(gpu.vendor == "apple" for gpu in machine.gpus or ()):
         return _mac(facts, wanted)
@@ -66,14 +57,14 @@ def check(facts: Facts) -> Finding | None:
 
 
 def _hidden(facts: Facts) -> bool:
-    """A text that shows a driver, or a choice of a GPU other than the first, has a likelier cause."""
+    """Signs of a driver, or a choice of a GPU other than the first, point to a likelier cause."""
     mask, driver = mask_of(facts), facts.machine.driver.version or shows_nvidia(facts)
-    return facts.source == "text" and bool(driver or (mask and "0" not in mask.selected))
+    return not facts.machine.driver.queried and bool(driver or (mask and "0" not in mask.selected))
 
 
 def _error(facts: Facts, summary: str, fix: Fix, *evidence: str) -> Finding:
-    sure = no_nvidia(facts) and facts.source != "text"
-    quotes = quoted(facts, "not-compiled-with-cuda", "no-driver", "no-devices")
+    sure = no_nvidia(facts) and facts.machine.driver.queried
+    quotes = facts.messages("not-compiled-with-cuda", "no-driver", "no-devices")
     return Finding(RULE.id, "error", "measured" if sure else "likely", summary, (*evidence, *quotes), fix=fix)
 
 
@@ -105,7 +96,7 @@ def _mac(facts: Facts, cuda_was_wanted: bool) -> Finding:
     summary = 'A Mac has no CUDA. PyTorch calls its GPU "mps".'
     if cuda_was_wanted:
         fix = _rename("mps")
-        if facts.source == "text" and not any(gpu.vendor == "apple" for gpu in machine.gpus or ()):
+        if not any(gpu.vendor == "apple" for gpu in machine.gpus or ()):
             fix = Fix(f'{fix.text} If torch.backends.mps.is_available() is False, as on many Intel Macs, write "cpu".')
         return _error(facts, summary, fix)
     return Finding(RULE.id, "info", "likely", summary, fix=_rename("mps"), data={"device": "mps"})
@@ -114,11 +105,8 @@ def _mac(facts: Facts, cuda_was_wanted: bool) -> Finding:
 def _pc(facts: Facts) -> Finding | None:
     gpu, offer = other_gpu(facts), prescribe_for_other_gpu(facts)
     if gpu:
-        if (
-            facts.source == "machine"
-            and build_of(facts).kind in ("rocm", "xpu")
-            and torch_of(facts).cuda_available is None
-        ):
+        untried = torch_of(facts).cuda_available is None and torch_of(facts).xpu_available is None
+        if untried and build_of(facts).kind == OWN_BUILDS[gpu.vendor][1] and not cuda_failed(facts):
             return None  # the right build, not tried
         summary = f"There is no NVIDIA GPU, and this PyTorch is not set up for {gpu_name(gpu)}."
         device = "xpu" if gpu.vendor == "intel" else "cuda"
@@ -173,4 +161,4 @@ def _set_up(facts: Facts, gpu: Gpu) -> Fix:
     )
 
 
-RULE = Rule("no-cuda-gpu", "There is no NVIDIA GPU here", DOC, check, EFFECTS, ("gpus",))
+RULE = Rule("no-cuda-gpu", "There is no NVIDIA GPU here", DOC, check, NO_GPU_EFFECTS, ("gpus",))

@@ -1,13 +1,12 @@
 from __future__ import annotations
 
 from gpuwhy import shell
-from gpuwhy.advice.install.build import build_of
-from gpuwhy.advice.install.reach import EFFECTS, quoted
-from gpuwhy.advice.install.withheld import withheld_by_scheduler
+from gpuwhy.derive.access import withheld_by_scheduler
+from gpuwhy.derive.build import build_of
 from gpuwhy.facts import Facts
 from gpuwhy.facts.machine import Slurm
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.rule import Rule
+from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
 On a Slurm cluster, a process gets a GPU only inside a job that asked for one. A login node usually has none, and \
@@ -23,24 +22,24 @@ def check(facts: Facts) -> Finding | None:
     slurm = facts.machine.slurm
     if slurm is None or not withheld_by_scheduler(facts):
         return None
-    evidence = quoted(facts, "no-devices", "no-driver")
+    evidence = facts.messages("no-devices", "no-driver")
     build = build_of(facts)
     if build.kind == "cpu":
         evidence += (f"Also, {build} is a CPU-only build. The check on a GPU node names the build to install.",)
     summary, fix = _situation(facts, slurm)
-    sure = facts.source != "text" or slurm.gpus_granted == 0
+    sure = slurm.in_job is not None or slurm.gpus_granted == 0
     if not sure and slurm.on_node is not False:
         evidence += (_UNSEEN,)
     return Finding(RULE.id, "error", "measured" if sure else "likely", summary, evidence, fix=fix)
 
 
 def _situation(facts: Facts, slurm: Slurm) -> tuple[str, Fix]:
-    python = ("--python", facts.install.python) if facts.install.python and facts.source == "machine" else ()
+    python = ("--python", facts.install.python) if facts.install.python else ()
     on_node = shell.command(("srun", "--gres=gpu:1", "--time=5", "gpuwhy", "check", *python), "posix")
     if slurm.program != "Slurm":
         advice = f"Add {REQUESTS[slurm.program]} to the job script. The cluster's own guide has the exact form."
         return f"The job asks {slurm.program} for no GPU.", Fix(advice)
-    if slurm.job_id is None and (facts.source != "text" or slurm.on_node is False):
+    if slurm.in_job is False or (slurm.job_id is None and slurm.on_node is False):
         return "This is a cluster's login node, which has no GPU. Nothing is broken.", Fix(
             "Check on a GPU node, adding --partition or --account if your cluster needs them.", (on_node,)
         )
@@ -48,9 +47,7 @@ def _situation(facts: Facts, slurm: Slurm) -> tuple[str, Fix]:
         return "This shell is still on the login node: only what srun starts runs on the job's node.", Fix(
             "Put srun before the command.", (on_node,)
         )
-    summary = "This Slurm job was given no GPU."
-    if facts.source == "text":
-        summary = "The job asks Slurm for no GPU." if slurm.gpus_granted == 0 else "Slurm gave this job no GPU."
+    summary = "The job asks Slurm for no GPU." if slurm.gpus_granted == 0 else "Slurm gave this job no GPU."
     return summary, Fix(
         "Add `#SBATCH --gres=gpu:1` to the job script, above its first command, or --gres=gpu:1 to srun or salloc. "
         "A GPU partition or constraint alone requests none. Do not set CUDA_VISIBLE_DEVICES yourself. To try it:",
@@ -59,5 +56,10 @@ def _situation(facts: Facts, slurm: Slurm) -> tuple[str, Fix]:
 
 
 RULE = Rule(
-    "scheduler-no-gpu", "The cluster's scheduler has not given this process a GPU", DOC, check, EFFECTS, ("slurm",)
+    "scheduler-no-gpu",
+    "The cluster's scheduler has not given this process a GPU",
+    DOC,
+    check,
+    NO_GPU_EFFECTS,
+    ("slurm",),
 )

@@ -152,7 +152,7 @@ def account_for(facts: Facts, cause: Cause) -> Account | None:
     symptom = facts.symptom("gpu-out-of-memory")
     if not symptom:
         return None
-    gpus = facts.machine.nvidia if facts.source == "text" else ()
+    gpus = () if facts.job else facts.machine.nvidia
     full = any(gpu.memory_bytes and (gpu.memory_used_bytes or 0) > FULL * gpu.memory_bytes for gpu in gpus)
     oom = facts.job and facts.job.memory.oom
     crashed = bool(facts.job and facts.job.crash and "out of memory" not in facts.job.crash.message)

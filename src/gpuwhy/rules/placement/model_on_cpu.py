@@ -3,8 +3,8 @@ from __future__ import annotations
 import re
 
 from gpuwhy import frameworks
-from gpuwhy.advice.install.reach import first_gpu, other_backend
 from gpuwhy.advice.speed import gains
+from gpuwhy.derive.gpus import first_gpu, other_backend
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Model
 from gpuwhy.frameworks.framework import WhyCpu

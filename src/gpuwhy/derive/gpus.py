@@ -1,21 +1,25 @@
-"""Whether a GPU is there, and whether PyTorch got to it."""
+"""Whether there is a GPU and a driver, and whether PyTorch reached them."""
 
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import build_of, torch_of
+from dataclasses import replace
+
+from gpuwhy.derive.build import build_of, torch_of
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES
-from gpuwhy.facts.machine import Gpu
+from gpuwhy.facts.machine import Driver, Gpu
 from gpuwhy.knowledge import dotted
 from gpuwhy.knowledge.gpus import capability_of
 from gpuwhy.knowledge.visibility import Mask, read_mask
 
-# What follows when the GPU cannot be reached.
-EFFECTS = ("model-on-cpu", "invalid-device-index", "model-offloaded")
-
 
 def gpu_worked(facts: Facts) -> bool:
     return any(kernel.error is None for kernel in torch_of(facts).kernels)
+
+
+def job_used_gpu(facts: Facts) -> bool:
+    """The job itself computed on a GPU, which says more than a test kernel does."""
+    return facts.job is not None and gpu_worked(facts)
 
 
 def cuda_started(facts: Facts) -> bool:
@@ -49,11 +53,10 @@ def no_nvidia(facts: Facts) -> bool:
     machine = facts.machine
     if machine.nvidia or (cuda_started(facts) and build_of(facts).kind != "rocm"):
         return False
-    if facts.source == "text" and machine.driver.version:  # a GPU of another make was mentioned beside NVIDIA's
-        return False
-    if facts.source == "text" and shows_nvidia(facts):
-        return False
-    if facts.source != "text" and machine.driver.state not in (None, "fine", "missing"):  # it may hide its GPU
+    if machine.driver.queried:
+        if machine.driver.state not in ("fine", "missing"):  # a broken driver may hide its GPU
+            return False
+    elif machine.driver.version or shows_nvidia(facts):
         return False
     return machine.gpus is not None or machine.system == "macos" or machine.gpu_count == 0
 
@@ -69,14 +72,22 @@ def shows_cuda_build(facts: Facts) -> bool:
     return said or torch_of(facts).cuda_available is True
 
 
+def driver_of(facts: Facts) -> Driver:
+    """The driver, with what torch's complaint about it adds."""
+    complaint = facts.symptom("driver-too-old")
+    said = complaint.details.get("cuda") if complaint else None
+    return replace(facts.machine.driver, cuda=said or facts.machine.driver.cuda)
+
+
 def driver_absent(facts: Facts) -> bool:
-    if facts.machine.driver.cuda_error == 0 or (cuda_started(facts) and facts.source != "text"):
+    driver = facts.machine.driver
+    if driver.cuda_error == 0 or (cuda_started(facts) and (driver.queried or gpu_worked(facts))):
         return False
-    if facts.machine.driver.state in ("missing", "not-loaded"):
+    if driver.state in ("missing", "not-loaded", "silent"):
         return True
     # A shell that cannot find nvidia-smi says little about the driver.
     said_by = {symptom.details.get("by") for symptom in facts.symptoms if symptom.kind == "no-driver"}
-    return bool(said_by - {"shell"}) or (bool(said_by) and not cuda_started(facts) and not facts.machine.driver.version)
+    return bool(said_by - {"shell"}) or (bool(said_by) and not cuda_started(facts) and not driver.version)
 
 
 def mask_of(facts: Facts) -> Mask | None:
@@ -109,8 +120,3 @@ def gpu_name(gpu: Gpu | None) -> str:
 
 def first_gpu(facts: Facts) -> Gpu | None:
     return next(iter(gpus_in_play(facts)), None)
-
-
-def quoted(facts: Facts, *kinds: str) -> tuple[str, ...]:
-    """The messages of these kinds, as evidence."""
-    return tuple(dict.fromkeys(symptom.quote for symptom in facts.symptoms if symptom.kind in kinds))[:2]

@@ -1,9 +1,9 @@
-"""Cases in which the machine is sound, and the GPU was simply not handed to this process."""
+"""Whether a scheduler or a container keeps a working GPU from this process."""
 
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import build_of
-from gpuwhy.advice.install.reach import cuda_failed, cuda_started, driver_absent, mask_of, no_nvidia, other_backend
+from gpuwhy.derive.build import build_of
+from gpuwhy.derive.gpus import cuda_failed, cuda_started, driver_absent, mask_of, no_nvidia, other_backend
 from gpuwhy.facts import Facts
 from gpuwhy.facts.launch import VISIBLE_DEVICES
 
@@ -12,9 +12,9 @@ def withheld_by_scheduler(facts: Facts) -> bool:
     machine, slurm = facts.machine, facts.machine.slurm
     if slurm is None or cuda_started(facts) or other_backend(facts):
         return False
-    if facts.source == "text":
-        return _text_shows_no_grant(facts)
-    if slurm.job_id is None:  # a workstation may have Slurm's commands too
+    if slurm.in_job is None:
+        return _failure_suggests_no_allocation(facts)
+    if not slurm.in_job:  # a workstation may have Slurm's commands too
         return not machine.nvidia
     if slurm.gpus_granted:
         return False
@@ -24,7 +24,7 @@ def withheld_by_scheduler(facts: Facts) -> bool:
     return not machine.nvidia or machine.gpu_count == 0 or driver_absent(facts)
 
 
-def _text_shows_no_grant(facts: Facts) -> bool:
+def _failure_suggests_no_allocation(facts: Facts) -> bool:
     slurm, machine = facts.machine.slurm, facts.machine
     if not slurm or slurm.gpus_granted or not cuda_failed(facts):
         return False
@@ -44,7 +44,7 @@ def withheld_by_container(facts: Facts) -> bool:
         return False
     if machine.driver.cuda_error == 0 or other_backend(facts):
         return False
-    if facts.source == "text":
+    if not machine.driver.queried:
         unasked = machine.container_gpus is False and build_of(facts).kind != "cpu" and cuda_failed(facts)
         # A container without the GPU has no nvidia-smi, so one that runs and finds no driver is the host's.
         by_host = any(said.kind == "no-driver" and said.details.get("by") == "nvidia-smi" for said in facts.symptoms)
@@ -64,6 +64,6 @@ def withheld_by_container(facts: Facts) -> bool:
 
 def nothing_to_install_for(facts: Facts) -> bool:
     """There is no NVIDIA GPU here, so that no CUDA build could be chosen or tried."""
-    unseen = facts.source != "text" and facts.machine.gpus is None and driver_absent(facts)
-    unseen = unseen and facts.machine.driver.state != "not-loaded"
+    driver = facts.machine.driver
+    unseen = driver.queried and driver.state != "not-loaded" and facts.machine.gpus is None and driver_absent(facts)
     return no_nvidia(facts) or unseen or (withheld_by_scheduler(facts) and not facts.machine.nvidia)

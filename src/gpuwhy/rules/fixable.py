@@ -50,5 +50,5 @@ def installation(facts: Facts, findings: Sequence[Finding]) -> Prescription | No
     return offer if offer and offer.order else None
 
 
-def can_be_mended(facts: Facts, findings: Sequence[Finding]) -> bool:
+def can_be_fixed(facts: Facts, findings: Sequence[Finding]) -> bool:
     return bool(config_changes(facts, findings) or installation(facts, findings))

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from gpuwhy.advice.install.build import build_of, torch_of
-from gpuwhy.advice.install.choice import driver_of
-from gpuwhy.advice.install.reach import (
+from gpuwhy.derive.access import nothing_to_install_for, withheld_by_container
+from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.gpus import (
     cuda_failed,
     cuda_started,
+    driver_of,
     gpu_worked,
     gpus_in_play,
+    job_used_gpu,
     other_backend,
     shows_cuda_build,
 )
-from gpuwhy.advice.install.withheld import nothing_to_install_for, withheld_by_container
 from gpuwhy.facts import Facts
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.knowledge import drivers, numbers
@@ -44,13 +45,13 @@ def lacks_gpu_support(facts: Facts) -> bool:
         return bool(facts.machine.nvidia) and not gpu_worked(facts)
     if cuda_started(facts) and not facts.symptom("not-compiled-with-cuda"):  # two environments in one text
         return False
-    if facts.source == "text" and _beside_the_point(facts):
+    if _fails_otherwise(facts):
         return False
     return bool(facts.machine.nvidia) or not (facts.machine.hosted or withheld_by_container(facts))
 
 
-def _beside_the_point(facts: Facts) -> bool:
-    """The text is about another failure, and shows either a GPU at work or no sign that one was wanted."""
+def _fails_otherwise(facts: Facts) -> bool:
+    """Another failure is reported, with either a GPU at work or no sign that one was wanted."""
     if cuda_failed(facts):
         return False
     companion = facts.symptom("companion-mismatch")
@@ -65,7 +66,7 @@ def unserved_gpus(facts: Facts) -> tuple[Gpu, ...]:
     if build.kind not in (None, "cuda"):
         return ()
     proven = {kernel.capability for kernel in kernels if kernel.error is None}
-    if facts.source == "run" and gpu_worked(facts) and not facts.symptom("no-kernel-image"):
+    if job_used_gpu(facts) and not facts.symptom("no-kernel-image"):
         return ()
     return tuple(gpu for gpu in gpus_in_play(facts) if capability_of(gpu) not in proven and _unserved(facts, gpu))
 
