@@ -70,7 +70,7 @@ class Card:
 
     def lines(self, index):
         uuid = f"GPU-{self.bus:08x}-0000-4000-8000-00000000c0de"
-        yield f"GPU {uuid} {self.bus} {self.luid * self.tells_luid} {6 * GIB} {self.used} {self.busy} 0 {self.name}"
+        yield f"card {uuid} {self.bus} {self.luid * self.tells_luid} {6 * GIB} {self.used} {self.busy} 0 {self.name}"
         yield from (f"process {index} {process.pid}" for process in self.processes)
         yield from counter_lines(self.luid, self.used, self.processes)
 

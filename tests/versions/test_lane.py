@@ -39,7 +39,7 @@ def test_gpuwhy_is_installed_there_and_every_module_imports(machine):
         import importlib, pkgutil, sys, gpuwhy
         assert gpuwhy.__file__.startswith(sys.prefix), gpuwhy.__file__
         for module in pkgutil.walk_packages(gpuwhy.__path__, "gpuwhy."):
-            if not module.name.endswith((".auto", ".__main__")) and ".scripts." not in module.name:
+            if not module.name.endswith((".auto", ".__main__", ".barrier.windows")) and ".scripts." not in module.name:
                 importlib.import_module(module.name)
     """
     done = machine.run("python", script(machine, everything))

@@ -15,12 +15,15 @@ import socket
 import socketserver
 import ssl
 import threading
+import warnings
 from typing import Any
 from urllib.parse import urlsplit
 
-import trustme
-
 from gpuwhy.tune.barrier.other_processes import OtherProcesses
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # cryptography warns on import under an old Python
+    import trustme
 
 _READING = ("GET", "HEAD", "OPTIONS")
 _READING_POSTS = re.compile(r"^/api/(models|datasets|spaces)/.+/paths-info/|/git-upload-pack$")  # the Hub's, and git's
