@@ -43,7 +43,7 @@ def start() -> Callable[[BaseException | None], None]:
             session = Session(folder, imports, environment)
             closers.append(session.close)
             if injection:
-                session.on_watch = injection.attach
+                session.on_attach = injection.attach
             session.start()
         except Exception as error:
             sys.stderr.write(f"gpuwhy: the probe did not start, so this process runs unwatched: {error!r}\n")

@@ -13,6 +13,7 @@ import types
 from typing import Any, Callable, Iterator
 
 from . import system
+from .backends import on_gpu
 
 MOST_PARTS = 100  # attributes of one object
 MOST_OBJECTS = 3000
@@ -96,7 +97,7 @@ def _held_by(value: Any) -> list[Any]:
 
 
 def holds_gpu_tensors(dataset: Any) -> bool:
-    return any(type(value).__name__ == "Tensor" and value.is_cuda for value in _parts(dataset))
+    return any(type(value).__name__ == "Tensor" and on_gpu(value) for value in _parts(dataset))
 
 
 def holds_file(dataset: Any) -> bool:

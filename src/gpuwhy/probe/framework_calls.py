@@ -1,4 +1,4 @@
-"""Notes the calls that gpuwhy's knowledge of each framework asks for: where they were made, and a few plain values."""
+"""Records the calls of training frameworks that `watch.json` lists: where each was made, and a few plain values."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .patches import Patches
 from .stacks import Stacks
 from .tracebacks import reraise_signal_error
 
-MOST_NOTES = 200
+MOST_EVENTS = 200
 MOST_OF_A_KIND = 8
 
 
@@ -79,7 +79,7 @@ class FrameworkCalls:
 
     def _write(self, key: tuple[str, int], values: dict[str, Any]) -> None:
         merged = {**self._values.get(key, {}), **{name: value for name, value in values.items() if value is not None}}
-        if merged != self._values.get(key) and self._written < MOST_NOTES:
+        if merged != self._values.get(key) and self._written < MOST_EVENTS:
             self._values[key] = merged
             self._written += 1
             self._journal.add("note", name=key[0], stack=key[1], values=merged)

@@ -1,62 +1,53 @@
-"""The probe's only calls into CUDA. All wait until the job has put something on a device, and name that device."""
+"""The GPU that the job uses: whether it is busy, and when it reaches a point in the job's work.
+
+Nothing here touches a device before the job has put something on it.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import math
-import sys
 import threading
 import weakref
 from typing import Any, Callable
 
 from . import private
-from .capture import Captures
+from .backends import Backend
 from .journal import Journal, clock
 from .patches import Patches
 
 MOST_STREAMS = 48
-ANCHOR_PATIENCE = 0.0002
-CALIBRATION_CYCLES, CALIBRATIONS = 200_000, 3
+ANCHOR_PATIENCE = 0.0002  # seconds
+TIMED_CYCLES, TIMINGS = 200_000, 3  # to learn the GPU's clock rate
 LONGEST_KERNEL = 0.1  # seconds, of the probe's own; a desktop's watchdog resets the GPU after 2
-SETTLING = 0.00005  # seconds
-_STREAM_FIELDS = ("stream_id", "device_index", "device_type")
 
 
-class Mark:
-    """A CUDA event that may be referred to weakly. torch 2.11 frees its own without clearing such references."""
+class Event:
+    """A GPU event that may be referred to weakly. torch 2.11 frees its own without clearing such references."""
 
     def __init__(self, event: Any) -> None:
         self.event, self.query = event, event.query
 
 
 class Gpu:
-    def __init__(self, torch: Any, journal: Journal) -> None:
-        self._torch, self._cuda, self._journal = torch, torch.cuda, journal
-        self.lock = threading.RLock()  # held by the sampler while it calls CUDA
+    def __init__(self, backend: Backend, journal: Journal) -> None:
+        self.backend, self._journal = backend, journal
+        self.lock = threading.RLock()  # held by the sampler while it calls the backend
         self.usable = False
         self.capturing = False
         self.broken = False
         self.device: int | None = None  # the one that the model is on
         self.stream: Any = None  # the one that the job last stepped on
         self._devices: set[int] = set()
-        self._streams: dict[tuple[int, int], Any] = {}
-        self._sleeps: bool | None = None  # whether torch's waiting kernel works
+        self._streams: dict[tuple[int, int], Any] = {}  # by device and handle
+        self._can_spin: bool | None = None
         self._cycles_per_second = 0.0
-        self._anchor: tuple[Any, float] | None = None
+        self._anchor: tuple[Event, float] | None = None  # an event, and the host's time at which it completed
         self._events: set[weakref.ref[Any]] = set()
-        self._captures = Captures(torch)
-        self._latest: Mark | None = None
-        self._current_captures: Callable[[], object] = getattr(self._cuda, "is_current_stream_capturing", bool)
-        self._settling = SETTLING if getattr(torch.version, "hip", None) or sys.platform == "win32" else 0.0
+        self._latest: Event | None = None
 
     def watch(self, patches: Patches) -> None:
-        patches.observe(self._cuda, "set_stream", before=self._stream_chosen)
-        for owner, name in (
-            (self._cuda.Stream, "__enter__"),
-            (getattr(self._torch, "accelerator", None), "set_stream"),
-        ):
-            if hasattr(owner, name):
-                patches.observe(owner, name, before=self._stream_chosen)
+        self.backend.watch_streams(patches, self._add_stream)
 
     def forked(self) -> None:
         """A context does not survive a fork, nor does the thread that may have held the lock."""
@@ -65,22 +56,14 @@ class Gpu:
         self.lock = threading.RLock()
         self.usable, self.broken = False, self.device is not None
 
-    def capture(self, begins: bool) -> None:
-        """A query from any thread would spoil the capture of a CUDA graph."""
+    def set_capturing(self, capturing: bool) -> None:
+        """A query from any thread would spoil the capture of a graph."""
         with self.lock:
-            self.capturing = begins
-            self.usable = not begins and not self.broken and self.stream is not None
+            self.capturing = capturing
+            self.usable = not capturing and not self.broken and self.stream is not None
 
-    def _stream_chosen(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        stream: Any = args[0] if args else kwargs.get("stream")
-        if type(stream) is getattr(self._torch, "Stream", self) and stream.device.type == "cuda":
-            stream = self._cuda.Stream(**{name: getattr(stream, name) for name in _STREAM_FIELDS})
-        # torch's own streams come from a pool and are never destroyed; an external one may be.
-        if type(stream) is self._cuda.Stream and not _is_external(stream):
-            self._follow(stream)
-
-    def _follow(self, stream: Any) -> None:
-        key = (stream.device.index, stream.cuda_stream)
+    def _add_stream(self, stream: Any) -> None:
+        key = (stream.device.index, self.backend.stream_handle(stream))
         if key not in self._streams and len(self._streams) < MOST_STREAMS:
             self._streams = {**self._streams, key: stream}
 
@@ -90,55 +73,43 @@ class Gpu:
             return
         for device in devices:
             if device not in self._devices:
-                self._follow(self._cuda.default_stream(device))
-                self.describe(device)
+                self._add_stream(self.backend.default_stream(device))
+                self.record_properties(device)
                 self._devices.add(device)
         self.device = devices[0]
-        self.follow_job()
+        self.update_stream()
         self.usable = True
 
-    def describe(self, device: int) -> None:
-        gpu = self._cuda.get_device_properties(device)
-        self._journal.add(
-            "card",
-            ordinal=device,
-            name=gpu.name,
-            capability=[gpu.major, gpu.minor],
-            memory=gpu.total_memory,
-            uuid=str(gpu.uuid) if hasattr(gpu, "uuid") else None,
-        )
+    def record_properties(self, device: int) -> None:
+        self._journal.add("card", ordinal=device, **self.backend.properties(device))
 
-    def follow_job(self) -> None:
+    def update_stream(self) -> None:
         """Call from the job's thread."""
-        self.stream = self._cuda.current_stream(self.device)
-        if not _is_external(self.stream):
-            self._follow(self.stream)
+        self.stream = self.backend.current_stream(self.device)
+        if not self.backend.is_external(self.stream):
+            self._add_stream(self.stream)
 
-    def ask(self, question: Callable[[], Any], early: bool = False) -> Any:
-        """For the probe's own threads. None when CUDA may not be called. `early`: also before any model has run."""
+    def safely(self, function: Callable[[], Any], early: bool = False) -> Any:
+        """Call it from a thread of the probe's. None if the GPU may not be used. `early`: also before any model ran."""
         with self.lock:
             try:
-                return question() if self.usable or (early and not self.broken and not self.capturing) else None
+                return function() if self.usable or (early and not self.broken and not self.capturing) else None
             except Exception as error:
                 self.fail(error)
                 return None
 
-    def enter_thread(self, device: int | None) -> int | None:
-        """A thread starts on device 0, and some versions of CUDA would make a context there."""
-        self._cuda.set_device(device)
-        self._captures.relax_thread()
-        self._cuda.mem_get_info(device)  # gives the thread its context, without which the driver tells nothing
+    def attach_thread(self, device: int | None) -> int | None:
+        self.backend.attach_thread(device)
         return device
 
     def allocations(self, device: int) -> int:
         """How many tensors the job has made there."""
 
         def count() -> int:
-            self._captures.relax_thread()
-            stats = private.call(self._torch, "cuda.memory_stats_as_nested_dict", device)
-            return int(stats["allocation"]["all"]["allocated"])
+            self.backend.relax_capture_mode()
+            return self.backend.memory_stats(device)["made"]
 
-        return self.ask(count, early=True) or 0
+        return self.safely(count, early=True) or 0
 
     @property
     def one_stream(self) -> bool:
@@ -146,97 +117,92 @@ class Gpu:
 
     def is_captured(self) -> bool:
         """Call from the job's thread. Whether its work is going into a graph, torch's or another library's."""
-        return self.capturing or (self.usable and bool(self._current_captures()))
+        return self.capturing or (self.usable and bool(self.backend.is_current_stream_capturing()))
 
-    def is_open(self) -> bool:
-        """Whether the sampler's thread may use the job's streams just now."""
-        captures = self._captures
-        return not captures.expected and not any(captures.forbid(handle) for _, handle in self._streams)
+    def may_use_streams(self) -> bool:
+        """Whether a thread of the probe's may use the job's streams just now."""
+        backend = self.backend
+        if backend.may_capture_unannounced():
+            return False
+        return not any(backend.capture_forbids(handle) for _, handle in self._streams)
 
     def busy(self) -> bool:
-        """Where the streams may not be asked, the job's latest event stands for them."""
-        if not self.is_open():
+        """Where the streams may not be queried, the job's latest event is."""
+        if not self.may_use_streams():
             return bool(self._latest and not self._latest.query())
         devices = self._devices
         return any(key[0] in devices and self._has_work(stream) for key, stream in self._streams.items())
 
-    def busy_early(self, device: int) -> bool | None:
-        """Of a job in which no model has been seen."""
-        self._follow(self._cuda.default_stream(device))
-        if not self.is_open():
+    def busy_without_model(self, device: int) -> bool | None:
+        """For a job in which no model has been seen."""
+        self._add_stream(self.backend.default_stream(device))
+        if not self.may_use_streams():
             return None
         return any(key[0] == device and self._has_work(stream) for key, stream in self._streams.items())
 
     def _has_work(self, stream: Any) -> bool:
-        """A query can itself give the GPU work: ROCm's queues a marker, and Windows' sends what it had held back."""
-        deadline = clock() + self._settling
+        deadline = clock() + self.backend.query_settling
         while not stream.query():
             if clock() > deadline:
                 return not stream.query()
         return False
 
-    def mark(self) -> Mark:
-        """An event that completes when all the work given so far is done."""
-        mark = Mark(self._cuda.Event(enable_timing=True))
+    def record_event(self) -> Event:
+        """It completes when all the work queued so far is done."""
+        event = Event(self.backend.new_event())
         # A WeakSet's callback is Python code, which would swallow a Ctrl-C that came while it ran.
-        self._events.add(weakref.ref(mark, self._events.discard))
-        mark.event.record(self.stream)
-        self._latest = mark
-        return mark
+        self._events.add(weakref.ref(event, self._events.discard))
+        event.event.record(self.stream)
+        self._latest = event
+        return event
 
-    def moment_of(self, event: Any) -> float | None:
-        """When a completed event did, by the host's clock. One recorded on an idle stream joins the clocks."""
-        if self.is_open() and self.stream.query():
-            anchor, moment = self.mark(), clock()
+    def host_time_of(self, event: Event) -> float | None:
+        """When it completed, by the host's clock. An event recorded on an idle stream links the two clocks."""
+        if self.may_use_streams() and self.stream.query():
+            anchor, moment = self.record_event(), clock()
             while not anchor.query() and clock() - moment < ANCHOR_PATIENCE:
                 pass
             if anchor.query():
                 self._anchor = anchor, moment
         if not self._anchor or self._anchor[0].event.device != event.event.device or not event.query():
             return None
-        return self._anchor[1] - between(event, self._anchor[0])
+        return self._anchor[1] - elapsed(event, self._anchor[0])
 
-    def hold(self, seconds: float) -> None:
+    def delay(self, seconds: float) -> None:
         """Keep the stream waiting, so that what is launched meanwhile runs back to back afterwards."""
-        with self._cuda.device(self.device):
-            if not self._cycles_per_second:
-                self._cycles_per_second = max(self._calibrate() for _ in range(CALIBRATIONS))
-            pieces = max(1, math.ceil(seconds / LONGEST_KERNEL))
-            for _ in range(pieces):
-                self._cuda._sleep(int(seconds / pieces * self._cycles_per_second))
+        if not self._cycles_per_second:
+            self._cycles_per_second = max(self._clock_rate() for _ in range(TIMINGS))
+        pieces = max(1, math.ceil(seconds / LONGEST_KERNEL))
+        for _ in range(pieces):
+            self.backend.spin(self.device, int(seconds / pieces * self._cycles_per_second))
 
-    def _calibrate(self) -> float:
+    def _clock_rate(self) -> float:
         """Too low if this thread loses its core meanwhile."""
-        self._cuda._sleep(CALIBRATION_CYCLES)  # lets the next one be queued before it is due
-        first = self.mark()
-        self._cuda._sleep(CALIBRATION_CYCLES)
-        second = self.mark()
+        self.backend.spin(self.device, TIMED_CYCLES)  # lets the next one be queued before it is due
+        first = self.record_event()
+        self.backend.spin(self.device, TIMED_CYCLES)
+        second = self.record_event()
         second.event.synchronize()
-        return CALIBRATION_CYCLES / max(between(first, second), 5e-5)
+        return TIMED_CYCLES / max(elapsed(first, second), 5e-5)
 
-    def can_hold(self) -> bool:
-        if not self.usable or self._cuda.current_stream(self.device) != self.stream:
+    def can_delay(self) -> bool:
+        if not self.usable or self.backend.current_stream(self.device) != self.stream:
             return False
-        if self._sleeps is None:
-            self._sleeps = bool(self._journal.guarded("close look", self._load_sleep)())
-        return self._sleeps
+        if self._can_spin is None:
+            self._can_spin = bool(self._journal.guarded("traced steps", self._load_spin_kernel)())
+        return self._can_spin
 
-    def _load_sleep(self) -> bool:
-        with self._cuda.device(self.device):
-            private.call(self._torch, "cuda._sleep", 1)
+    def _load_spin_kernel(self) -> bool:
+        self.backend.spin(self.device, 1)
         return True
 
     def fail(self, error: Exception) -> None:
-        """After its first error CUDA is left alone: the job must meet that error in its own place."""
+        """After its first error the GPU is left alone: the job must meet that error in its own place."""
         self._journal.fault("CUDA", error)
         if not isinstance(error, private.MissingInterface):
             self.usable, self.broken = False, True
 
 
-def between(first: Mark, second: Mark) -> float:
+def elapsed(first: Event, second: Event) -> float:
+    """In seconds."""
     return float(first.event.elapsed_time(second.event)) / 1000
-
-
-def _is_external(stream: Any) -> bool:
-    """torch numbers an external stream by its address, and its own with small numbers."""
-    return bool(stream.cuda_stream) and getattr(stream, "stream_id", None) == stream.cuda_stream

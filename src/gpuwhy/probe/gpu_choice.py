@@ -1,4 +1,4 @@
-"""Holds each Python of a job to the GPUs that `gpuwhy run --gpu` chose, whatever a launcher or the script says."""
+"""Restricts each Python of a job to the GPUs that `gpuwhy run --gpu` chose, whatever a launcher or the script says."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
-"""Watches torch's busiest functions from within, so that nothing stands in their place.
+"""Hooks inside torch's busiest functions, such as `Module.__call__`, where a wrapper would be noticed.
 
-The function gets new code, compiled from its own source with a gate around the body. It stays the same object, with the
-same signature, file and lines, and takes no further frame. So torch.jit, torch.compile, pickle, tracebacks and the
-recursion limit all meet what they would have met, and a shut gate costs a call some tens of nanoseconds.
+The function gets new code, compiled from its own source with the hook around the body. It stays the same object, with
+the same signature, file and lines, and takes no further frame. So torch.jit, torch.compile, pickle, tracebacks and the
+recursion limit all behave as without it, and a disabled hook costs a call some tens of nanoseconds.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import inspect
 from types import CodeType
 from typing import Any, Callable
 
-# The compiler reads no further than `compiling`, and so does not depend on the gate's state.
+# torch.compile reads no further than the first condition, and so does not depend on the hook's state.
 _TEMPLATE = """
 if (
     {name}_compiling()

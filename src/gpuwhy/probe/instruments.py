@@ -1,4 +1,4 @@
-"""The probe's measuring parts, from the moment when torch is there, and what they do between two steps."""
+"""Creates the probe's measuring parts once torch is imported, and runs their work between two steps."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import time
 from typing import Any, Callable
 
 from . import names, private
+from .backends import backend_for
 from .errors import Errors
 from .framework_calls import FrameworkCalls
 from .gpu import Gpu
@@ -28,11 +29,10 @@ from .timing.models import Models
 from .timing.phases import BACKWARD
 from .timing.plan import planned_steps
 from .timing.sampler import Sampler
-from .timing.stepless import Stepless
+from .timing.stepless import SteplessSampler
 from .timing.steps import Steps
 from .timing.traced_steps import TracedSteps
 from .timing.workers import Worker
-from .versions import versions
 
 PLAN_AT_STEP = 2
 
@@ -45,30 +45,30 @@ class Instruments:
         patches: Patches,
         stacks: Stacks,
         errors: Errors,
-        notes: FrameworkCalls,
+        framework_calls: FrameworkCalls,
         end: Callable[[], None],
     ) -> None:
         self._torch, self._journal, self._patches = torch, journal, patches
-        self._errors, self._notes, self._end = errors, notes, end
-        self._gpu = gpu = Gpu(torch, journal)
+        self._errors, self._framework_calls, self._end = errors, framework_calls, end
+        self._gpu = gpu = Gpu(backend_for(torch), journal)
         self._intervals = intervals = Intervals(journal, gpu)
         self._models = models = Models(torch, journal, stacks, gpu)
         self.steps = steps = Steps(torch, journal, stacks, models, intervals, gpu)
-        self.sampler = Sampler(torch, journal, stacks, steps, intervals, gpu)
-        self.stepless = Stepless(torch, journal, stacks, steps, gpu, self.sampler)
+        self.sampler = Sampler(journal, stacks, steps, intervals, gpu)
+        self.stepless = SteplessSampler(journal, stacks, steps, gpu, self.sampler)
         self._traced = TracedSteps(torch, journal, patches, stacks, steps, intervals, gpu, self.sampler)
         self._loaders = Loaders(journal, stacks, steps, intervals)
         self._low_overhead = LowOverhead(torch, journal, patches, steps, intervals, self._loaders)
-        self._graphs = Graphs(torch, steps, gpu, self._low_overhead.end)
-        self.sampler.on_low_overhead = self._low_overhead.mind
-        self._memory = Memory(torch, journal, stacks, steps, gpu, models, notes)
+        self._graphs = Graphs(steps, gpu, self._low_overhead.end)
+        self.sampler.on_low_overhead = self._low_overhead.check_deadline
+        self._memory = Memory(torch, journal, stacks, steps, gpu, models, framework_calls)
         self._startup = Startup(torch, journal, stacks, gpu, self._memory.attach)
         self._rank = Rank(torch, journal, stacks, steps, intervals, gpu)
         self._worker: Worker | None = None
         self._limit = int(os.environ.get(names.STEPS_VARIABLE) or sys.maxsize)
         self._planned = "SLURM_JOB_ID" not in os.environ  # the plan is needed only against a time limit
-        self._notes_due = 0
-        self._turning = threading.Lock()
+        self._settings_due = 0
+        self._between_steps_lock = threading.Lock()
         self.stopped = False
         self.finalizer: Any = None  # since a forked process runs no atexit hook
 
@@ -100,51 +100,52 @@ class Instruments:
         self._patches.observe(self._torch.utils.data.dataloader._DatasetKind, "create_fetcher", after=self._fetcher)
 
     def _on_step(self, now: float) -> None:
-        if not self._turning.locked():  # or another of a server's threads is at it
-            with self._turning:
-                self._turn(now)
+        if not self._between_steps_lock.locked():  # or another of a server's threads is at it
+            with self._between_steps_lock:
+                self._between_steps(now)
 
-    def _turn(self, now: float) -> None:
+    def _between_steps(self, now: float) -> None:
         steps, intervals, traced, memory = self.steps, self._intervals, self._traced, self._memory
         # A rank that validates alone must not leave before the others.
         if (steps.trained_count if self._rank.joined and steps.trained_count else steps.count) >= self._limit:
             self._stop(now)
-        was_holding, self.sampler.blind_until = traced.holding, float("inf")
+        was_calibrating, self.sampler.ignore_until = traced.calibrating, float("inf")
         was_threaded = steps.threaded
         steps.update_threading(steps.trained_count > 0)
         if steps.threaded:
-            traced.put_off()
+            traced.postpone()
         elif steps.count >= traced.due:
-            traced.turn()
-        changes = was_holding or traced.holding or was_threaded != steps.threaded
-        if changes or now >= intervals.due or steps.count >= min(memory.due, self._notes_due):
-            interval = intervals.cut(clock() if was_holding else now)
-            interval.held, interval.memory = was_holding or was_threaded or steps.threaded, memory.turn()
-            self._take_notes()
-            self._journal.guarded("ranks", self._rank.turn)(traced.holding)
+            traced.between_steps()
+        changes = was_calibrating or traced.calibrating or was_threaded != steps.threaded
+        if changes or now >= intervals.due or steps.count >= min(memory.due, self._settings_due):
+            interval = intervals.cut(clock() if was_calibrating else now)
+            interval.distorted, interval.memory = (
+                was_calibrating or was_threaded or steps.threaded,
+                memory.between_steps(),
+            )
+            self._record_settings()
+            self._journal.guarded("ranks", self._rank.between_steps)(traced.calibrating)
             steps.began = intervals.current.start = clock()  # the probe's own work is no part of any step
             intervals.close(interval)
-        until = min(traced.due, memory.due, self._limit, self._notes_due)
+        until = min(traced.due, memory.due, self._limit, self._settings_due)
         is_low_overhead = not steps.threaded and self._low_overhead.begin(until, self.sampler.mostly_launching)
         steps.call_at = until if is_low_overhead else min(until, self._low_overhead.next_try())
-        self.sampler.blind_until = clock()
+        self.sampler.ignore_until = clock()
         self.sampler.start()
         self.stepless.start()
 
-    def _take_notes(self) -> None:
+    def _record_settings(self) -> None:
         steps, guarded = self.steps, self._journal.guarded
         if steps.count == 0:
             self._journal.dormant = False
             self.finalizer = multiprocessing.util.Finalize(None, self._end, exitpriority=-100)
-        if steps.count >= self._notes_due or (steps.was_trained and steps.trained_count <= 2):
+        if steps.count >= self._settings_due or (steps.was_trained and steps.trained_count <= 2):
             guarded("settings", steps.note_autocast)()
-            self._notes_due, steps.seeks_autocast = 1 << steps.count.bit_length(), not steps.autocast
-            guarded("settings", self._startup.note_settings)(steps.autocast)
-            guarded("frameworks", self._notes.read)()
+            self._settings_due, steps.seeks_autocast = 1 << steps.count.bit_length(), not steps.autocast
+            guarded("settings", self._startup.record_settings)(steps.autocast)
+            guarded("frameworks", self._framework_calls.read)()
         if steps.count == PLAN_AT_STEP:
-            guarded(
-                "versions", lambda: self._journal.add("versions", of=versions(self._torch, self._models.convolve))
-            )()
+            guarded("versions", self._startup.record_versions)(self._models.convolve)
         if not self._planned and steps.count >= PLAN_AT_STEP:
             self._planned = True
             steps.listeners["plan"] = guarded("plan", self._plan)
@@ -170,13 +171,13 @@ class Instruments:
         self._gpu.forked()
         self._low_overhead.end()
         self._traced.close()
-        self.sampler.forget()
-        self.stepless.forget()
-        self._turning = threading.Lock()
+        self.sampler.reset()
+        self.stepless.reset()
+        self._between_steps_lock = threading.Lock()
         self._intervals.reset()
         self.steps.reset()
         self._rank.reset()
-        self._notes_due = 0
+        self._settings_due = 0
 
     def _stop(self, now: float) -> None:
         """`--steps` is reached. The job leaves as by `sys.exit(0)`, so that its own clean-up runs."""
@@ -198,14 +199,14 @@ class Instruments:
     def finish(self) -> None:
         self._low_overhead.end()
         self.steps.off = True
-        was_holding = self._traced.holding or self.steps.threaded
+        was_calibrating = self._traced.calibrating or self.steps.threaded
         self._traced.close()
         self.stepless.finish()
         self.sampler.stop()
         self.sampler.commit()
         if self._intervals.current.steps:
             interval = self._intervals.cut(self.steps.began)
-            interval.held = was_holding
+            interval.distorted = was_calibrating
             interval.leave_out(self.steps.count)
             self._intervals.close(interval)
         self._intervals.drain()

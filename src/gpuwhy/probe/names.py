@@ -4,11 +4,11 @@ FORMAT = 1  # of the record
 
 RECORD_VARIABLE = "GPUWHY_RECORD"
 STEPS_VARIABLE = "GPUWHY_STEPS"
-TRIAL_VARIABLE = "GPUWHY_TRIAL"  # this is a trial of `tune`, which must not run without its guards
+TRIAL_VARIABLE = "GPUWHY_TRIAL"  # this is a trial of `tune`, which must not run without its stopwatch
 CHOICE_VARIABLE = "GPUWHY_GPUS"  # the CUDA_VISIBLE_DEVICES that `run --gpu` chose
 NO_PATH_VARIABLE = "GPUWHY_NO_PYTHONPATH"  # set when the job would have had no PYTHONPATH; sitecustomize reads it
 
-WATCH_FILE = "watch.json"  # which calls of which frameworks to note
+WATCH_FILE = "watch.json"  # which calls of which frameworks to record
 PYTHON_MARK = "python.started"  # some Python loaded the probe
 LEAK_MARK = "leak.suspected"  # there may be something to warn of before the job ends
 PAUSE_FILE = "pause-{}.json"  # of a host and a pid: where a process that takes no steps stands

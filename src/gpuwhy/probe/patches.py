@@ -98,7 +98,7 @@ class Patches:
 
 
 def keep_from_compiler(eval_frame: Any) -> None:
-    """Between its graphs torch.compile takes up every function that is called, unless it was told not to."""
+    """Between its graphs torch.compile compiles every function that is called. Tell it to skip the probe's."""
     modules = [(name, module) for name, module in list(sys.modules.items()) if name.startswith(tracebacks.PACKAGE)]
     codes = [code for name, module in modules for code in _codes(vars(module), name)]
     wrappers = [code for code in codes if "args" in code.co_varnames]  # each runs as its hidden copy

@@ -1,6 +1,6 @@
 """While the job takes no steps, keeps a small file that says where it stands and for how long it has.
 
-gpuwhy's own process reads that, and decides whether it is a hang. The file is written anew at each look, so a pause
+gpuwhy's own process reads that, and decides whether it is a hang. The file is written anew at each tick, so a pause
 of any length adds nothing to the record.
 """
 
@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 import time
-from typing import Any, Callable
+from typing import Callable
 
 from . import names
 from .frames import frame_of
@@ -24,27 +24,27 @@ from .timing.ticker import Ticker
 
 EVERY = 0.5
 SHORTEST = 1.5  # seconds without a step
-WORKING = 0.001  # CPU seconds from one look to the next
+WORKING = 0.001  # CPU seconds from one tick to the next
 WARM_UP = 3  # steps, whose waits say nothing about later ones
 _DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle")
 
 
 class Pauses:
     def __init__(
-        self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, intervals: Intervals, led: Callable[[], bool]
+        self, journal: Journal, stacks: Stacks, steps: Steps, intervals: Intervals, led: Callable[[], bool]
     ) -> None:
         self._led = led
-        self._torch, self._journal, self._stacks = torch, journal, stacks
+        self._journal, self._stacks = journal, stacks
         self._steps, self._intervals = steps, intervals
         self._wanted = names.TRIAL_VARIABLE not in os.environ  # a trial has a time limit of its own
-        self.forget()
+        self.reset()
 
-    def forget(self) -> None:
-        self._ticker = Ticker(self._look, EVERY, self._fail, self._led)
+    def reset(self) -> None:
+        self._ticker = Ticker(self._tick, EVERY, self._fail, self._led)
         self.nudge = self._ticker.nudge
         self._path = os.path.join(self._journal.folder, names.PAUSE_FILE.format(f"{HOST}-{os.getpid()}"))
         self.paused = 0.0  # since this moment
-        self.gpu_stuck = 0.0  # the sampler's to set: seconds in which the GPU has not finished the work that it had
+        self.gpu_stuck = 0.0  # set by the sampler: seconds in which the GPU has not finished the work that it had
         self._count = -1
         self._place: tuple[Key, float] | None = None
         self._cpu = self._stepless = self._still = self._asleep = self._longest = 0.0
@@ -56,7 +56,7 @@ class Pauses:
     def stop(self) -> None:
         self._ticker.stop()
         if self._has_stepped():
-            self._went_on()
+            self._resumed()
 
     def _has_stepped(self) -> bool:
         """In low-overhead mode the steps are counted only afterwards, which may be during a pause."""
@@ -64,15 +64,15 @@ class Pauses:
 
     def _fail(self, error: Exception) -> None:
         self._wanted = False
-        self._went_on()
+        self._resumed()
         self._journal.fault("pauses", error)
 
-    def _look(self, seconds: float, late: float) -> float:
+    def _tick(self, seconds: float, late: float) -> float:
         steps = self._steps
         seconds = min(seconds, 2 * EVERY)  # a job that was suspended has not waited meanwhile
         cpu, self._cpu = self._cpu, steps.cpu_clock()
         if self._has_stepped() or (steps.is_low_overhead and self._cpu - cpu > WORKING):
-            self._went_on()
+            self._resumed()
             return EVERY
         thread = steps.thread if frame_of(steps.thread) else threading.main_thread().ident
         batches = sum(row[0] for row in list(self._intervals.current.loaders.values()))
@@ -93,7 +93,7 @@ class Pauses:
             self._longest = max(self._longest, self._still)
         self._place, self._still, self._asleep = place, 0.0, 0.0
 
-    def _went_on(self) -> None:
+    def _resumed(self) -> None:
         if self._count <= WARM_UP:
             self._still = 0.0
         self._moved(None)

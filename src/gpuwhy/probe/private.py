@@ -67,7 +67,7 @@ def call(torch: Any, path: str, *arguments: Any, **keywords: Any) -> Any:
 
 
 def optional(torch: Any, *paths: str) -> Callable[[], Any]:
-    """The first of these functions that answers, or else one that says no. For what can be done without."""
+    """The first of these functions that exists and works, or else one that returns False."""
     for path in paths:
         try:
             function: Callable[[], Any] = _follow(torch, path)

@@ -23,16 +23,19 @@ from .timing.steps import Steps
 
 
 class Session:
-    """From the moment when the job asks for torch, whose import may fail."""
+    """Begins just before torch is imported, so that a failing import is recorded too."""
 
     def __init__(self, folder: str, imports: Imports, variables: Environment) -> None:
         self.journal = journal = Journal(folder)
         self.imports, self._variables = imports, variables
         self.patches, self.stacks = Patches(journal), Stacks(journal.add)
-        self.errors, self.notes = Errors(journal, self.stacks), FrameworkCalls(journal, self.patches, self.stacks)
-        self._watch: Instruments | None = None
+        self.errors, self.framework_calls = (
+            Errors(journal, self.stacks),
+            FrameworkCalls(journal, self.patches, self.stacks),
+        )
+        self._instruments: Instruments | None = None
         self._finished = False
-        self.on_watch: Callable[[Any, Session, Steps], None] = lambda torch, session, steps: None
+        self.on_attach: Callable[[Any, Session, Steps], None] = lambda torch, session, steps: None
 
     def start(self) -> None:
         process = multiprocessing.current_process()
@@ -68,38 +71,42 @@ class Session:
             torch, "compiler.is_dynamo_compiling", "compiler.is_compiling", "_utils.is_compiling"
         )
         self.errors.torch = torch
-        self._watch = Instruments(torch, self.journal, self.patches, self.stacks, self.errors, self.notes, self.finish)
-        self._watch.start()
-        self.journal.guarded("trial", self.on_watch)(torch, self, self._watch.steps)
+        self._instruments = Instruments(
+            torch, self.journal, self.patches, self.stacks, self.errors, self.framework_calls, self.finish
+        )
+        self._instruments.start()
+        self.journal.guarded("trial", self.on_attach)(torch, self, self._instruments.steps)
         self.imports.after("torch._dynamo.eval_frame", self.journal.guarded("torch.compile", keep_from_compiler))
-        self.journal.guarded("frameworks", self.notes.watch)(self.imports)
+        self.journal.guarded("frameworks", self.framework_calls.watch)(self.imports)
 
     def _forking(self) -> None:
-        if self._watch and not self._finished:
-            self._watch.stepless.stop()
-            self._watch.sampler.pause()
-            self._watch.steps.call_at = 0  # the next step starts it again, if no loader has
+        if self._instruments and not self._finished:
+            self._instruments.stepless.stop()
+            self._instruments.sampler.pause()
+            self._instruments.steps.call_at = 0  # the next step starts it again, if no loader has
 
     def _has_forked(self) -> None:
-        if self._watch:
-            self._watch.stepless.start_after_fork()
+        if self._instruments:
+            self._instruments.stepless.start_after_fork()
 
     def _forked(self) -> None:
-        if self._watch:
-            self._watch.forked()
+        if self._instruments:
+            self._instruments.forked()
         self.journal.fork(**_identity())
 
     def finish(self) -> None:
         if self._finished:
             return
         self._finished = True
-        if self._watch:
-            self.journal.guarded("finishing", self._watch.finish)()
-        steps = self._watch.steps.count if self._watch else 0
+        if self._instruments:
+            self.journal.guarded("finishing", self._instruments.finish)()
+        steps = self._instruments.steps.count if self._instruments else 0
         if not self.journal.dormant:
             self.journal.guarded("errors", self.errors.uncaught)(steps)
-            self.journal.guarded("frameworks", self.notes.read)()
-            trained, stopped = (self._watch.steps.trained_count, self._watch.stopped) if self._watch else (0, False)
+            self.journal.guarded("frameworks", self.framework_calls.read)()
+            trained, stopped = (
+                (self._instruments.steps.trained_count, self._instruments.stopped) if self._instruments else (0, False)
+            )
             self.journal.add("end", time=time.time(), steps=steps, trained=trained, stopped=stopped)
         self.journal.close()
 
@@ -112,8 +119,8 @@ class Session:
             self.errors.ending = object  # the error holds the job's tensors
             self.patches.undo()
             atexit.unregister(self.finish)
-            if self._watch and self._watch.finalizer:
-                self._watch.finalizer.cancel()
+            if self._instruments and self._instruments.finalizer:
+                self._instruments.finalizer.cancel()
 
 
 def _while_alive(session: Session, method: str) -> Any:

@@ -68,13 +68,13 @@ class Stacks:
             try:
                 function = functions[id(code)]
             except KeyError:
-                function = self._meet(code, str(frame.f_globals.get("__name__")))
+                function = self._register(code, str(frame.f_globals.get("__name__")))
             if function:
                 found.append((id(code), 0 if function.plumbing and found else frame.f_lineno or 0))
         return tuple(found)
 
     def of_trail(self, trail: list[tuple[CodeType, int, str]]) -> int:
-        return self.number(tuple((id(code), line) for code, line, module in trail if self._meet(code, module)))
+        return self.number(tuple((id(code), line) for code, line, module in trail if self._register(code, module)))
 
     def function(self, key: Key) -> Function | None:
         return self._functions[key[0][0]] if key else None
@@ -95,7 +95,7 @@ class Stacks:
                 self._add("stack", id=number, frames=frames)
         return self._stacks[key]
 
-    def _meet(self, code: CodeType, module: str) -> Function | None:
+    def _register(self, code: CodeType, module: str) -> Function | None:
         if id(code) in self._functions or len(self._functions) >= MOST_FUNCTIONS:
             return self._functions.get(id(code))
         file = code.co_filename

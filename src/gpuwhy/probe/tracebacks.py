@@ -28,7 +28,7 @@ def hide_frames(wrapper: Any) -> Any:
 
 
 def drop_wrapper_frame(error: BaseException) -> None:
-    """Take the wrapper that caught this error out of its traceback. A bare `raise` must follow."""
+    """Take the frame of the wrapper that caught this error out of its traceback. A bare `raise` must follow."""
     if sys.version_info >= (3, 11):
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
     elif not _hooked and not isinstance(error, (StopIteration, SystemExit)):

@@ -1,4 +1,4 @@
-"""Makes a wrapper answer as the function that it stands for: to `inspect`, and to pickle and its kin."""
+"""`functools.wraps`, extended so that `inspect`, pickle and dill also take a wrapper for the original function."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The allocator's own account of a few steps: what scales with the batch, and what outlives its step.
+"""The allocator's history of a few steps: what scales with the batch, and what outlives its step.
 
 The job's peak statistics are never reset, since it may be reading them itself.
 """
@@ -6,75 +6,55 @@ The job's peak statistics are never reset, since it may be reading them itself.
 from __future__ import annotations
 
 import collections
-import inspect
 import threading
-from typing import Any, Iterable, NamedTuple
+from typing import Any, Iterable
 
-from .. import private
+from ..backends import Allocation, Backend
 from ..journal import Journal
 from ..stacks import is_installed
 from ..timing.models import local_bytes
 
 MOST_ENTRIES = 30_000  # three for each tensor
 MOST_POINTS = 24
-_RECORD = "cuda.memory._record_memory_history_impl"
-
-
-class Entry(NamedTuple):
-    allocates: bool
-    address: int
-    size: int
-    frames: list[dict[str, Any]]
 
 
 class History:
-    """After a fault in `start` or `stop` it stays off, and the rest of the memory's account goes on without it."""
+    """After a fault in `start` or `stop` it stays off, and the other memory figures are still recorded."""
 
-    def __init__(self, torch: Any, journal: Journal) -> None:
-        self._torch, self._journal = torch, journal
-        self.recording = self.taken = False
+    def __init__(self, backend: Backend, journal: Journal) -> None:
+        self._backend, self._journal = backend, journal
+        self.recording = self.disabled = False
         self._device = 0
 
     def start(self, device: int, with_lines: bool) -> None:
-        """It needs torch 2.1, and keeps away from a history that the job is recording."""
-        torch = self._torch
-        if self.taken or self.recording or not _in_main_thread():
-            return
-        if private.optional(torch, "_C._cuda_isHistoryEnabled")():
+        if self.disabled or self.recording or not _in_main_thread():
             return
         try:
-            clears = "clear_history" in inspect.signature(private.find(torch, _RECORD)).parameters
-            fresh = {"clear_history": True} if clears else {}
-            context = "alloc" if with_lines else None
-            private.call(torch, _RECORD, "all", context, "python", MOST_ENTRIES, device, **fresh)
-            self.recording, self._device = True, device
+            self.recording, self._device = self._backend.start_history(device, MOST_ENTRIES, with_lines), device
         except Exception as error:
             self._fail(error)
 
-    def stop(self) -> list[Entry] | None:
+    def stop(self) -> list[Allocation] | None:
         """None when it was not recording, or there was too much to keep."""
         if not self.recording:
             return None
         try:
-            trace = private.call(self._torch, "cuda.memory._snapshot")["device_traces"][self._device]
-            kept = [one for one in trace if one["action"] in ("alloc", "free_completed")]
-            entries = [Entry(one["action"] == "alloc", one["addr"], one["size"], one.get("frames", [])) for one in kept]
+            return self._backend.read_history(self._device, MOST_ENTRIES)
         except Exception as error:
             self._fail(error)
             return None
         finally:
             self.abandon()
-        return entries if len(trace) < MOST_ENTRIES else None
 
     def _fail(self, error: Exception) -> None:
         self._journal.fault("memory history", error)
-        self.taken = True
+        self.disabled = True
 
     def abandon(self) -> None:
         """From another thread torch would print a warning, so it is then left for the next call."""
         if self.recording and _in_main_thread():
             self.recording = False
-            private.call(self._torch, _RECORD, None)
+            self._backend.stop_history()
 
 
 def _in_main_thread() -> bool:
@@ -82,7 +62,7 @@ def _in_main_thread() -> bool:
 
 
 def footprint(
-    entries: list[Entry], held: int, weights: Iterable[Any], passes: list[tuple[int, str]]
+    entries: list[Allocation], held: int, weights: Iterable[Any], passes: list[tuple[int, str]]
 ) -> tuple[list[list[int]], int]:
     """The step's fullest moments, each as fixed bytes and bytes that grow with the batch; and its largest such block.
 
@@ -118,18 +98,18 @@ def footprint(
         fixed, scaled = (fixed + change, scaled) if is_fixed else (fixed, scaled + change)
         if entry.allocates:
             points.append((fixed, scaled))
-    return [[held - earlier + fixed, earlier + scaled] for fixed, scaled in _outermost(points)], largest
+    return [[held - earlier + fixed, earlier + scaled] for fixed, scaled in _peaks(points)], largest
 
 
-def _outermost(points: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Those that are the fullest at some batch size, from far smaller ones to far larger."""
+def _peaks(points: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The points that are the highest at some batch size, from far smaller ones to far larger."""
     factors = [2 ** (power / 2) for power in range(-8, MOST_POINTS - 8)]
     return sorted({max(points, key=lambda point: point[0] + factor * point[1]) for factor in factors}) if points else []
 
 
-def survivors(entries: list[Entry], first: int) -> list[dict[str, Any]]:
+def survivors(entries: list[Allocation], first: int) -> list[dict[str, Any]]:
     """The lines whose blocks, from among the first so many allocations, were still alive at the end."""
-    live: dict[int, Entry] = {}
+    live: dict[int, Allocation] = {}
     made = 0
     for entry in entries:
         made += entry.allocates

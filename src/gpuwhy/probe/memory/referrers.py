@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any, Iterator
 
 from .. import source
+from ..backends import on_gpu
 from ..names import QUOTED
 from ..stacks import is_installed
 
@@ -58,7 +59,7 @@ class Referrers:
         if _is(value, self._tensor):
             return (
                 int(value.numel()) + _graph_depth(value.grad_fn)
-                if value.is_cuda and type(value) is self._tensor
+                if on_gpu(value) and type(value) is self._tensor
                 else None
             )
         if type(value).__module__ not in ("builtins", "collections") or not _is(value, _CONTAINERS):
@@ -68,7 +69,7 @@ class Referrers:
 
     def _holds_gpu_memory(self, value: Any, depth: int = 2) -> bool:
         if _is(value, self._tensor):
-            return bool(value.is_cuda or value.grad_fn)  # a copy on the CPU still holds its graph
+            return bool(on_gpu(value) or value.grad_fn)  # a copy on the CPU still holds its graph
         items = value.values() if _is(value, dict) else value if _is(value, (list, tuple)) else ()
         return depth > 0 and any(self._holds_gpu_memory(item, depth - 1) for item in list(items)[:20])
 

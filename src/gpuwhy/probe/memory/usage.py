@@ -1,4 +1,4 @@
-"""What fills the GPU, how that grows with the batch and with time, and the state of things when it runs out."""
+"""Records what fills GPU memory, how that grows with the batch and with time, and a snapshot when it runs out."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from threading import get_ident
 from types import FrameType
 from typing import Any, Iterable
 
-from .. import names, private, source, system
+from .. import names, source
+from ..backends import on_gpu
 from ..frames import frame_of
 from ..framework_calls import FrameworkCalls
 from ..gpu import Gpu
@@ -43,54 +44,40 @@ class Memory:
         steps: Steps,
         gpu: Gpu,
         models: Models,
-        notes: FrameworkCalls,
+        framework_calls: FrameworkCalls,
     ) -> None:
         self._torch, self._journal, self._stacks = torch, journal, stacks
-        self._steps, self._gpu, self._models, self._notes = steps, gpu, models, notes
-        self._history = History(torch, journal)
-        self.due = TRACED_STEPS[0]  # the step count at which `turn` must be called
+        self._steps, self._gpu, self._models, self._framework_calls = steps, gpu, models, framework_calls
+        self._history = History(gpu.backend, journal)
+        self.due = TRACED_STEPS[0]  # the step count at which `between_steps` must be called
         self._plan = list(TRACED_STEPS)
         self._trains = False
         self._traced: dict[str, Any] | None = None  # the step that is being traced
         self._passes: list[tuple[int, str]] = []
-        self._suspected: tuple[Referrers, list[dict[str, int]]] | None = None
+        self._leak_trace: tuple[Referrers, list[dict[str, int]]] | None = None
         self._last, self._rises, self._leak_traces, self._failures = (0, 0), 0, 0, 0
         self._done = False
 
     def watch(self, patches: Patches) -> None:
-        if hasattr(self._torch.cuda.memory, "_record_memory_history"):
-            patches.observe(self._torch.cuda.memory, "_record_memory_history", before=self._give_way)
+        self._gpu.backend.watch_history(patches, self._release_history)
 
-    def _give_way(self, args: object, kwargs: object) -> None:
+    def _release_history(self, args: object, kwargs: object) -> None:
         """The job wants the allocator's history for itself."""
         self._history.abandon()
-        self._history.taken = True
+        self._history.disabled = True
 
     def attach(self) -> None:
-        """Call once CUDA has started. An observer cannot be taken back, so it must not keep the probe alive."""
+        """Call once the backend has started. An observer cannot be taken back, so it must not keep the probe alive."""
         reference = weakref.ref(self)
 
         def observer(*figures: int) -> None:
             alive = reference()
             if alive:
-                alive._journal.guarded("memory", alive._ran_out)(*figures)
+                alive._journal.guarded("memory", alive._out_of_memory)(*figures)
 
-        if self._is_native():
-            private.call(self._torch, "_C._cuda_attach_out_of_memory_observer", observer)
+        self._gpu.backend.watch_out_of_memory(observer)
 
-    def _is_native(self) -> bool:
-        return private.optional(self._torch, "cuda.get_allocator_backend")() in ("native", False)
-
-    def _figures(self, device: int | None) -> dict[str, int]:
-        stats = private.call(self._torch, "cuda.memory_stats_as_nested_dict", device)
-        return {
-            "allocated": stats["allocated_bytes"]["all"]["current"],
-            "reserved": stats["reserved_bytes"]["all"]["current"],
-            "peak": stats["allocated_bytes"]["all"]["peak"],
-            "made": stats["allocation"]["all"]["allocated"],
-        }
-
-    def turn(self) -> list[int] | None:
+    def between_steps(self) -> list[int] | None:
         """Call between steps. Return the step count and the allocated, reserved and peak bytes."""
         count, collecting = self._steps.count, gc.isenabled()
         gc.disable()  # a trace's many small objects would set off a collection of all that the job has
@@ -98,11 +85,11 @@ class Memory:
             if not self._gpu.usable or self._done:
                 self.due = 2 * count + 1
                 return None
-            figures = self._figures(self._gpu.device)
+            figures = self._gpu.backend.memory_stats(self._gpu.device)
             if self._steps.trained_count and not self._trains:
                 self._trains, self._plan = True, [count - 1 + step for step in TRACED_STEPS]
             self._advance(figures)
-            self.due = 0 if self._traced or self._suspected else min([*self._plan, sys.maxsize])
+            self.due = 0 if self._traced or self._leak_trace else min([*self._plan, sys.maxsize])
             return [count, figures["allocated"], figures["reserved"], figures["peak"]]
         except Exception as error:
             self._journal.fault("memory", error)
@@ -120,19 +107,19 @@ class Memory:
         self._rises = self._rises + 1 if figures["allocated"] - allocated >= LEAK_STEP * (count - then) else 0
         if self._traced:
             self._end_trace()
-        elif not self._suspected:
+        elif not self._leak_trace:
             self._history.abandon()
-        if self._suspected:
-            self._suspected[1].append(figures)
-            if len(self._suspected[1]) > LEAK_STEPS:
-                self._end_suspicion(sys._getframe())
+        if self._leak_trace:
+            self._leak_trace[1].append(figures)
+            if len(self._leak_trace[1]) > LEAK_STEPS:
+                self._end_leak_trace(sys._getframe())
         elif (
             self._rises >= LEAK_RISES << self._leak_traces
             and count > LEAK_RISES
             and self._leak_traces < MOST_LEAK_TRACES
         ):
             self._leak_traces += 1
-            self._suspected = Referrers(self._torch, sys._getframe()), [figures]
+            self._leak_trace = Referrers(self._torch, sys._getframe()), [figures]
             self._record_history(with_lines=True)
         elif self._plan and count >= self._plan[0]:
             self._plan = [step for step in self._plan if step > count]
@@ -141,14 +128,14 @@ class Memory:
             self._record_history(with_lines=False)
 
     def _record_history(self, with_lines: bool) -> None:
-        if self._is_native() and self._gpu.device is not None:
+        if self._gpu.device is not None:
             self._history.start(self._gpu.device, with_lines)
 
     def _phase_begins(self, phase: str) -> None:
         traced = self._traced  # another thread may end the trace meanwhile
         if traced and len(self._passes) < 1000:
             plain = phase == FORWARD and not self._torch.is_autocast_enabled()  # it makes no copies of the weights
-            figures = self._figures(self._gpu.device)
+            figures = self._gpu.backend.memory_stats(self._gpu.device)
             self._passes.append((figures["made"] - traced["made"], "plain" if plain else phase))
             traced.setdefault("input", self._steps.input)
             traced["fullest"] = max(traced.get("fullest", 0), figures["allocated"])
@@ -174,10 +161,10 @@ class Memory:
             largest=largest,
         )
 
-    def _end_suspicion(self, frame: FrameType | None) -> None:
-        if not self._suspected:
+    def _end_leak_trace(self, frame: FrameType | None) -> None:
+        if not self._leak_trace:
             return
-        (referrers, figures), self._suspected = self._suspected, None
+        (referrers, figures), self._leak_trace = self._leak_trace, None
         entries = self._history.stop()
         first = figures[1]["made"] - figures[0]["made"] if len(figures) > 2 else 0
         makers = history.survivors(entries, first) if entries and first else None
@@ -191,26 +178,21 @@ class Memory:
         return _bytes(weight.grad for weight in self._models.weights(self._gpu.device))
 
     def _state(self, device: int | None) -> dict[str, Any]:
-        cuda, weights = self._torch.cuda, self._models.weights(device)
-        free, total = cuda.mem_get_info(device)
-        if getattr(cuda.get_device_properties(device), "is_integrated", False):  # its "free" leaves out the page cache
-            free = min(total, max(free, system.available_memory() or 0))
-        optimizers = self._notes.optimizers()
+        weights = self._models.weights(device)
+        optimizers = self._framework_calls.optimizers()
         states = [state for optimizer in optimizers for state in list(vars(optimizer).get("state", {}).values())]
         values = [value for state in states if isinstance(state, dict) for value in state.values()]
         return {
-            **self._figures(device),
-            "free": free,
-            "total": total,
-            "fraction": getattr(cuda, "get_per_process_memory_fraction", lambda device: None)(device),
+            **self._gpu.backend.memory_stats(device),
+            **self._gpu.backend.memory_limits(device),
             "parameters": _bytes(weights),
             "trainable": _bytes(weight for weight in weights if weight.requires_grad),
             "gradients": _bytes(weight.grad for weight in weights),
-            "optimizer": _bytes(value for value in values if isinstance(value, self._torch.Tensor) and value.is_cuda),
+            "optimizer": _bytes(value for value in values if isinstance(value, self._torch.Tensor) and on_gpu(value)),
             "optimizers": [_optimizer_name(optimizer) for optimizer in optimizers][-4:],
         }
 
-    def _ran_out(self, device: int, requested: int, limit: int, free: int) -> None:
+    def _out_of_memory(self, device: int, requested: int, limit: int, free: int) -> None:
         """torch calls this before it raises, on the thread that asked, which in the backward pass is not the job's."""
         steps = self._steps
         if self._done or self._failures >= MOST_FAILURES or self._gpu.capturing:
@@ -220,10 +202,10 @@ class Memory:
         phase = steps.phases.get(get_ident(), steps.phase)
         # Not this frame itself: that would be a cycle, which keeps the failed call's tensors until the next collection.
         frame = sys._getframe(1) if phase != "backward" or get_ident() == steps.thread else frame_of(steps.thread)
-        self._end_suspicion(frame)
+        self._end_leak_trace(frame)
         self._traced = None
         self._history.abandon()
-        self._gpu.describe(device)
+        self._gpu.record_properties(device)
         given = self._input_of_call(frame)
         given = steps.input if not given or (steps.input and given[1] == steps.input[1]) else given
         self._journal.add(
@@ -242,7 +224,7 @@ class Memory:
             input=given,
             held=self._last[1] if steps.count else None,
             graph_in_eval=steps.graph_in_eval,
-            **self._models.describe_running(self._modules_at_work(frame)),
+            **self._models.describe_running(self._running_modules(frame)),
         )
         self._journal.flush()
 
@@ -254,7 +236,7 @@ class Memory:
         known = source.variables(outermost) if outermost and self._steps.trained else {}
         return self._steps.input_of((None, *known["args"]), known["kwargs"]) if known.get("args") else None
 
-    def _modules_at_work(self, frame: FrameType | None) -> list[Any]:
+    def _running_modules(self, frame: FrameType | None) -> list[Any]:
         """Innermost first. A model that is still being loaded is only a local variable of its loader."""
         found = []
         while frame:
@@ -267,7 +249,7 @@ class Memory:
         """The peak is recorded after a fault too, since an earlier one would be taken for the whole run's."""
         failed, self._done = self._done, True
         if self._gpu.usable and not failed:
-            self._end_suspicion(None)
+            self._end_leak_trace(None)
             self._history.abandon()
         if self._gpu.usable:
             self._journal.add("memory", **self._state(self._gpu.device))

@@ -19,7 +19,7 @@ from ..stacks import Stacks
 from ..timing.intervals import Interval, Intervals
 from ..timing.phases import LONG_STEP
 from ..timing.steps import Steps
-from .totals import WARM_UP, Forwards, Tally
+from .totals import WARM_UP, ForwardTimer, Totals
 
 STORE_KEY = "gpuwhy/job"
 PATIENCE = 2.0  # seconds, for the first rank's second call
@@ -38,7 +38,7 @@ class Rank:
         self.joined = False  # a process group, in which the ranks train in step
         self._identity: dict[str, Any] | None = None
         self._device: dict[str, Any] | None = None
-        self._tally, self._forwards = Tally(self._stacks), Forwards(self._steps, self._intervals, self._gpu)
+        self._totals, self._forwards = Totals(self._stacks), ForwardTimer(self._steps, self._intervals, self._gpu)
         self._due = 0.0
 
     def watch(self, patches: Patches) -> None:
@@ -54,10 +54,10 @@ class Rank:
         if self.joined or not distributed.is_initialized() or distributed.get_world_size() < 2:
             return
         self.joined, self._journal.dormant = True, False
-        self._become(distributed.get_rank(), distributed.get_world_size(), self._agreed_name())
+        self._set_identity(distributed.get_rank(), distributed.get_world_size(), self._group_id())
         self._write()
 
-    def _agreed_name(self) -> str | None:
+    def _group_id(self) -> str | None:
         """The first rank to ask leaves a random number where the ranks have just met.
 
         `compare_set` would do that in one call, but can crash the process before torch 2.4. So can any use of the store
@@ -76,7 +76,7 @@ class Rank:
             return f"{number:016x}" if number else None
         return None
 
-    def _become(self, rank: int, world: int, group: str | None) -> None:
+    def _set_identity(self, rank: int, world: int, group: str | None) -> None:
         self._identity = {
             "rank": rank,
             "world": world,
@@ -92,45 +92,41 @@ class Rank:
             with contextlib.suppress(OSError):  # the journal says so
                 open(os.path.join(self._journal.folder, mark), "a").close()
 
-    def _believe_variables(self) -> None:
+    def _identify_from_environment(self) -> None:
         for names in (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")):
             rank, world = map(number_in, names)
             if self._identity is None and rank is not None and world and world > max(rank, 1):
-                self._become(rank, world, None)
+                self._set_identity(rank, world, None)
 
-    def turn(self, holding: bool) -> None:
+    def between_steps(self, calibrating: bool) -> None:
         """Call from the job's thread, as an interval begins."""
         steps, gpu = self._steps, self._gpu
         if steps.count == 1:
-            self._believe_variables()
+            self._identify_from_environment()
         self._forwards.stop()
         if not self._identity or not gpu.usable:
             return
         if not self._device or self._device["ordinal"] != gpu.device:
-            properties = self._torch.cuda.get_device_properties(gpu.device)
-            self._device = {
-                "ordinal": gpu.device,
-                "name": properties.name,
-                "uuid": str(getattr(properties, "uuid", "")) or None,
-            }
-        if self.joined and not holding and steps.trained_count >= WARM_UP and steps.seconds > LONG_STEP:
+            properties = gpu.backend.properties(gpu.device)
+            self._device = {"ordinal": gpu.device, "name": properties["name"], "uuid": properties["uuid"]}
+        if self.joined and not calibrating and steps.trained_count >= WARM_UP and steps.seconds > LONG_STEP:
             self._forwards.time_this_step()
 
     def _written(self, interval: Interval, lag: float) -> None:
         if self._identity:
-            self._tally.add(interval, lag)
+            self._totals.add(interval, lag)
             if self._intervals.age >= self._due:
                 self._due = self._intervals.age * GROWTH
                 self._write()
 
     def _write(self) -> None:
-        figures = {"count": self._steps.count, "steady": self._tally.figures(), "forward": self._forwards.quartiles()}
+        figures = {"count": self._steps.count, "steady": self._totals.figures(), "forward": self._forwards.quartiles()}
         self._journal.add("rank", **(self._identity or {}), card=self._device, **figures)
 
     def finish(self) -> None:
         """A rank that fails before it joins is a rank too. A launcher is none, whatever a scheduler's variables say."""
         self._forwards.stop()
         if "torch.distributed.launcher" not in sys.modules or "TORCHELASTIC_RUN_ID" in os.environ:
-            self._believe_variables()
+            self._identify_from_environment()
         if self._identity:
             self._write()

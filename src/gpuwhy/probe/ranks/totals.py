@@ -1,4 +1,4 @@
-"""What one rank does on its own, as against waiting for the others, summed over its run.
+"""Sums the time in which a rank's GPU is idle for its own reasons, as opposed to waiting for other ranks.
 
 The sums are made here so that a thousand ranks can be compared without reading each one's record.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..gpu import Gpu, between
+from ..gpu import Gpu, elapsed
 from ..stacks import Stacks, describe
 from ..timing.intervals import Interval, Intervals
 from ..timing.phases import BACKWARD, FORWARD
@@ -20,7 +20,7 @@ _COLLECTIVES = ("torch.distributed", "torch.nn.parallel.distributed", "accelerat
 _SUMS = ("steps", "trained", "seconds", "idle", "aside")
 
 
-class Tally:
+class Totals:
     def __init__(self, stacks: Stacks) -> None:
         self._stacks = stacks
         self._places: dict[int, tuple[bool, Any]] = {}
@@ -39,7 +39,7 @@ class Tally:
             self._trains = True
             self._start_over()
         warming, self._warming = self._warming > 0, self._warming - interval.steps
-        if warming or interval.held or not interval.steps:
+        if warming or interval.distorted or not interval.steps:
             return
         sums = self._sums_of(interval, span)
         if interval.longest > self._longest:
@@ -74,7 +74,7 @@ class Tally:
         return {**{name: round(sums.get(name, 0.0), 5) for name in _SUMS}, "line": place}
 
 
-class Forwards:
+class ForwardTimer:
     """The GPU's time for a training step's forward pass. Ranks meet after it, so it shows a GPU that is slower."""
 
     def __init__(self, steps: Steps, intervals: Intervals, gpu: Gpu) -> None:
@@ -83,18 +83,18 @@ class Forwards:
         self._seconds: list[float] = []
 
     def time_this_step(self) -> None:
-        self._events, self._steps.listeners["forward"] = [], self._mark
+        self._events, self._steps.listeners["forward"] = [], self._phase_changed
 
     def stop(self) -> None:
         self._steps.listeners.pop("forward", None)
 
-    def _mark(self, phase: str) -> None:
+    def _phase_changed(self, phase: str) -> None:
         events, gpu = self._events, self._gpu
         if not gpu.usable or len(events) > 2 * MOST_CALLS:
             return self.stop()
         try:
             if phase == FORWARD or len(events) % 2:
-                events.append(gpu.mark())
+                events.append(gpu.record_event())
         except Exception as error:
             return gpu.fail(error)
         if phase == BACKWARD:
@@ -105,7 +105,7 @@ class Forwards:
     def _read(self, events: list[Any]) -> bool:
         try:
             if events and events[-1].query():
-                self._seconds = [*self._seconds[1 - MOST_FORWARDS :], sum(map(between, events[::2], events[1::2]))]
+                self._seconds = [*self._seconds[1 - MOST_FORWARDS :], sum(map(elapsed, events[::2], events[1::2]))]
             elif events:
                 return False
         except Exception as error:

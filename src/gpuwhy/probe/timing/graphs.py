@@ -14,26 +14,25 @@ MOST_GRAPHS = 4096
 
 
 class Graphs:
-    def __init__(self, torch: Any, steps: Steps, gpu: Gpu, on_replay: Callable[[], None]) -> None:
-        self._torch, self._steps, self._gpu, self._on_replay = torch, steps, gpu, on_replay
+    def __init__(self, steps: Steps, gpu: Gpu, on_replay: Callable[[], None]) -> None:
+        self._steps, self._gpu, self._on_replay = steps, gpu, on_replay
         self._captured: dict[int, Captured] = {}  # by the graph's id, which only a later capture can make stale
 
     def watch(self, patches: Patches) -> None:
-        accelerator = getattr(self._torch, "accelerator", None)
-        for kind in filter(None, (getattr(self._torch.cuda, "CUDAGraph", None), getattr(accelerator, "Graph", None))):
+        for kind in self._gpu.backend.graph_classes():
             patches.observe(kind, "capture_begin", before=self._begin, failed=self._end)
             patches.observe(kind, "capture_end", after=self._end, failed=self._end)
             self._watch_replay(patches, kind)
 
     def _begin(self, args: tuple[Any, ...], kwargs: object) -> None:
-        self._gpu.capture(True)
+        self._gpu.set_capturing(True)
         if len(self._captured) >= MOST_GRAPHS:
             del self._captured[next(iter(self._captured))]
         self._steps.captured = self._captured[id(args[0])] = Captured()
 
     def _end(self, *_: object) -> None:
         self._steps.captured = None
-        self._gpu.capture(False)
+        self._gpu.set_capturing(False)
 
     def _watch_replay(self, patches: Patches, kind: Any) -> None:
         original, compiling, steps, captured = kind.replay, patches.compiling, self._steps, self._captured

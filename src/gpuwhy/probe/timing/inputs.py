@@ -62,21 +62,21 @@ class Inputs:
         if size is None:
             if len(self._sizes) >= MOST_KNOWN:
                 self._sizes.clear()
-            size = self._sizes[key] = self._meet(module, shape, dtype, fed)
+            size = self._sizes[key] = self._batch_size(module, shape, dtype, fed)
         return size, shape, dtype
 
-    def _meet(self, module: Any, shape: Any, dtype: Any, fed: int) -> int:
+    def _batch_size(self, module: Any, shape: Any, dtype: Any, fed: int) -> int:
         """The first dimension is not the batch when sequences come first, or a graph's nodes."""
         time_first = module is not None and len(shape) != 4 and self._takes_time_first(module)
         whole = fed and (fed in shape[:2] or shape[0] > fed)  # rather than an epoch's last batch, or a part of one
         size = fed if whole else 0 if time_first else shape[0]
-        if module is not None and self._is_news(shape, size):
+        if module is not None and self._is_worth_recording(shape, size):
             self._journal.add(
                 "input", input=(size, shape, dtype), fed=fed, learning=self._learning(), time_first=time_first
             )
         return size
 
-    def _is_news(self, shape: Any, size: int) -> bool:
+    def _is_worth_recording(self, shape: Any, size: int) -> bool:
         if self._folder != self._journal.folder:
             self._folder, self._recorded, self._longest = self._journal.folder, 0, {True: 0.0, False: 0.0}
         length, learning = self._torch.Size(shape).numel() / (size or 1), self._learning()

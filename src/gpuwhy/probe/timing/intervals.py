@@ -7,7 +7,7 @@ import time
 from typing import Any, Callable, Dict, List, Tuple
 
 from .. import system
-from ..gpu import Gpu, between
+from ..gpu import Gpu, elapsed
 from ..journal import Journal, clock
 
 SINGLE_STEPS = 24  # so many steps get an interval each, which shows where start-up ends
@@ -17,7 +17,7 @@ MOST_SITES = 150
 LONGEST_DRAIN = 30.0
 
 Site = Tuple[int, str, int]  # stack, phase, model
-Tally = Dict[Site, List[float]]  # seconds, of which the GPU was idle, of which were late; CPU seconds
+SiteTimes = Dict[Site, List[float]]  # seconds, of which the GPU was idle, of which were late; CPU seconds
 
 
 class Interval:
@@ -25,9 +25,9 @@ class Interval:
         self.start = self.end = start
         self.steps = self.trained = self.replayed = self.samples = 0
         self.trained_seconds = self.longest = 0.0
-        self.held = False  # its steps were delayed, or taken by several threads, and so tell nothing of the pace
+        self.distorted = False  # its steps were delayed, or taken by several threads, and so tell nothing of step time
         self.memory: list[int] | None = None
-        self.sites: Tally = {}
+        self.sites: SiteTimes = {}
         self.models: dict[int, int] = {}  # calls
         self.loaders: dict[int, list[float]] = {}  # batches, waiting, epochs, waiting between them, batches in training
         self.usage: dict[str, float | None] = {}
@@ -87,9 +87,9 @@ class Intervals:
         gpu = self._gpu
         if gpu.usable:
             try:
-                gpu.follow_job()
+                gpu.update_stream()
                 interval.caught_up = gpu.stream.query()
-                interval.event = self._latest = gpu.mark()
+                interval.event = self._latest = gpu.record_event()
             except Exception as error:
                 gpu.fail(error)
         usage = (time.thread_time(), time.process_time(), system.queued_seconds())
@@ -140,11 +140,11 @@ class Intervals:
             or previous.event.device != interval.event.event.device
         ):
             return 0.0
-        return max(0.0, self._lag + between(previous, interval.event) - (interval.end - before.end))
+        return max(0.0, self._lag + elapsed(previous, interval.event) - (interval.end - before.end))
 
     def _add(self, interval: Interval) -> None:
         sites = sorted(interval.sites.items(), key=lambda item: -item[1][0])
-        rows = [[*site, *(round(value, 5) for value in tally)] for site, tally in sites[:MOST_SITES]]
+        rows = [[*site, *(round(value, 5) for value in times)] for site, times in sites[:MOST_SITES]]
         if sites[MOST_SITES:]:
             rows.append([0, "", 0, *(round(sum(column), 5) for column in zip(*(t for _, t in sites[MOST_SITES:])))])
         self._journal.add(
@@ -158,7 +158,7 @@ class Intervals:
             replayed=interval.replayed,
             samples=interval.samples,
             longest=round(interval.longest, 6),
-            held=interval.held,
+            held=interval.distorted,
             memory=interval.memory,
             usage=interval.usage,
             models=interval.models,

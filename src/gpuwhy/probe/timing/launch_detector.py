@@ -1,4 +1,7 @@
-"""Does a line launch small kernels, or do other work? Kernels show as new tensors a moment later."""
+"""Tells a line that launches small kernels from one that does other work while the GPU is idle.
+
+Just after a sample it checks whether the allocator's count of tensors rises. Each check is recorded as a `vote`.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,10 @@ from ..journal import Journal, clock
 from ..stacks import Key, Stacks
 from .ticker import LATE
 
-SECOND_LOOK, SECOND_LOOKS = 0.0003, 10  # seconds after the first; times for each line
-SETTLED = 3  # more votes for launching than against
-SELDOM = (
-    3  # samples; a library's model has hundreds of lines, and those that are seen no more often are taken to launch
-)
+RESAMPLE_AFTER = 0.0003  # seconds
+CHECKS = 10  # at most, for each line
+SETTLED = 3  # more checks that saw launches than did not
+SELDOM = 3  # samples; a library's model has hundreds of lines, and one that is seen no more often is taken to launch
 
 
 class LaunchDetector:
@@ -25,7 +27,7 @@ class LaunchDetector:
         self._seen: dict[tuple[int, int], int] = {}
         self._score: dict[tuple[int, int], int] = {}
 
-    def take(
+    def check(
         self,
         key: Key,
         late: float,
@@ -38,18 +40,18 @@ class LaunchDetector:
         function, seen = self._stacks.function(key), self._seen.get(key[0], 0)
         self._seen[key[0]] = seen + 1
         first = SELDOM if in_model and function and function.installed else 0
-        if not first <= seen < first + SECOND_LOOKS or self._score.get(key[0], 0) >= SETTLED:
+        if not first <= seen < first + CHECKS or self._score.get(key[0], 0) >= SETTLED:
             return
         if function and function.module.startswith(("torch.nn", "torch.optim")):
             return
         before, began, cpu = self._gpu.allocations(device), clock(), cpu_clock()
         if not before:  # only torch's own caching allocator counts them
             return
-        time.sleep(SECOND_LOOK)
+        time.sleep(RESAMPLE_AFTER)
         after, later = self._gpu.allocations(device), self._stacks.key(frame_of(thread))
         if after != before and (late > LATE or clock() - began > 2 * LATE or not _in_same_call(key, later)):
             return  # the line ended meanwhile, which says nothing about it
-        if after == before and sys.platform == "linux" and cpu_clock() - cpu < SECOND_LOOK / 2:
+        if after == before and sys.platform == "linux" and cpu_clock() - cpu < RESAMPLE_AFTER / 2:
             return  # nor does a thread that had no core
         self._score[key[0]] = self._score.get(key[0], 0) + (1 if after != before else -1)
         self._journal.add("vote", stack=self._stacks.number(key), launches=after != before)

@@ -9,6 +9,7 @@ from threading import get_ident
 from typing import Any, Callable
 
 from .. import datasets, private
+from ..backends import on_gpu
 from ..inventory import LoaderInventory
 from ..journal import Journal, clock
 from ..patches import Patches
@@ -129,9 +130,7 @@ class Loaders:
         parts = list(
             batch.values() if isinstance(batch, dict) else batch if isinstance(batch, (list, tuple)) else [batch]
         )
-        if feed.number not in self._on_gpu and any(
-            getattr(type(part), "is_cuda", None) and part.is_cuda for part in parts[:8]
-        ):
+        if feed.number not in self._on_gpu and any(map(on_gpu, parts[:8])):
             self._on_gpu.add(feed.number)
             self._journal.add("gpu_batch", loader=feed.number)
 

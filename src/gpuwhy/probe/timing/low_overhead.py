@@ -39,11 +39,11 @@ class Span:
 
 class LowOverhead:
     def __init__(
-        self, torch: Any, journal: Journal, wrappers: Patches, steps: Steps, intervals: Intervals, loaders: Loaders
+        self, torch: Any, journal: Journal, patches: Patches, steps: Steps, intervals: Intervals, loaders: Loaders
     ) -> None:
-        self._torch, self._wrappers = torch, wrappers
+        self._torch, self._patches = torch, patches
         self._steps, self._intervals, self._loaders = steps, intervals, loaders
-        self._taps = Patches(journal)
+        self._counting_patches = Patches(journal)
         self._span: Span | None = None
         self._mode_hook = Hook(journal.guarded("low-overhead mode", self._mode_set))
         self._mode_hook.disabled = True
@@ -87,9 +87,9 @@ class LowOverhead:
         if fed != steps.was_fed or allowed < self._shortest or not countable or steps.was_replayed or compiler_in_use():
             return False
         if fed and feed:
-            self._wrappers.suspend("__next__")
+            self._patches.suspend("__next__")
             self._span = Span(allowed, id(feed.iterator()), feed)
-            self._tap_loader(self._span)
+            self._count_batches(self._span)
             steps.low_overhead(self)
         else:
             self._span = Span(allowed, 0 if backwards else leader, None)
@@ -99,11 +99,11 @@ class LowOverhead:
         self._deadline, self._unsettled = clock() + 2 * seconds, 0
         return True
 
-    def _tap_loader(self, span: Span) -> None:
+    def _count_batches(self, span: Span) -> None:
         kind = self._torch.utils.data.dataloader._BaseDataLoaderIter
         original = kind.__next__  # torch.compile never puts it in a graph, so the tap need not hide
 
-        def tap(*args: Any) -> Any:
+        def __next__(*args: Any) -> Any:
             call: Callable[..., Any] = original
             if span is self._span and (span.passed >= span.allowed or span.target != id(args[0])):
                 self.end()
@@ -121,7 +121,7 @@ class LowOverhead:
             span.waited += now - began
             return result
 
-        self._taps.replace(kind, "__next__", tap)
+        self._counting_patches.replace(kind, "__next__", __next__)
 
     def counts_model(self) -> bool:
         span = self._span
@@ -156,7 +156,7 @@ class LowOverhead:
         else:
             self.end()
 
-    def mind(self, now: float) -> None:
+    def check_deadline(self, now: float) -> None:
         """Call from the sampler, at a moment when the job is outside its model."""
         span = self._span
         if span and now > self._deadline:
@@ -168,9 +168,9 @@ class LowOverhead:
         span, self._span = self._span, None
         if span is None:
             return
-        self._taps.undo()
+        self._counting_patches.undo()
         self._mode_hook.disabled = True
-        self._wrappers.resume()
-        self._steps.skip(max(0, span.passed), span.last, span.trained)
+        self._patches.resume()
+        self._steps.add_counted(max(0, span.passed), span.last, span.trained)
         if span.feed:
             self._loaders.skip(span.feed, span.passed, span.waited)

@@ -6,6 +6,7 @@ import collections
 import weakref
 from typing import Any, Iterable, Mapping
 
+from ..backends import Backend, on_gpu
 from ..gpu import Gpu
 from ..journal import Journal
 from ..stacks import Stacks
@@ -73,7 +74,7 @@ class Models:
             module for module in (model.reference() for model in list(self._known.values())) if module is not None
         ]
         found = {id(weight): weight for module in modules for weight in self._torch.nn.Module.parameters(module)}
-        return [weight for weight in found.values() if weight.is_cuda and weight.device.index == device]
+        return [weight for weight in found.values() if on_gpu(weight) and weight.device.index == device]
 
     def describe_running(self, modules: list[Any]) -> dict[str, Any]:
         """The whole of the outermost module, wherever it is so far, and how far into its layers the innermost lies."""
@@ -120,7 +121,7 @@ class Models:
             type(inner),
             [weight for _, _, weight in weights.values()],
             batch,
-            _sharded_device(self._torch, modules),
+            _sharded_device(self._gpu.backend, modules),
             convolutional=convolutional,
             quantized=any(_is_packed(owner) for owner in modules),
             replicas=[device for device in replicas or () if isinstance(device, int)],
@@ -138,9 +139,10 @@ class Models:
             types[str(weight.dtype).replace("torch.", "")] += weight.numel()
         devices = [device for device, _ in sizes.most_common()] or ([] if batch is None else [str(batch.device)])
         devices = [computes_on] if computes_on else devices
-        gpus = [int(device[5:]) for device in devices if device.startswith("cuda:")]
-        if not gpus and more.get("spilled") and self._torch.cuda.is_initialized():
-            gpus = [self._torch.cuda.current_device()]
+        backend = self._gpu.backend
+        gpus = [int(device.partition(":")[2]) for device in devices if device.startswith(f"{backend.device_type}:")]
+        if not gpus and more.get("spilled") and backend.is_initialized():
+            gpus = [backend.current_device()]
         if gpus:
             self._gpu.use([*gpus, *more.get("replicas", ())])
         key = (kind, *sorted(sizes.items()), *devices)
@@ -168,15 +170,16 @@ def local_bytes(tensor: Any) -> int:
     return int(local.numel() * local.element_size())
 
 
-def _sharded_device(torch: Any, modules: list[Any]) -> str | None:
+def _sharded_device(backend: Backend, modules: list[Any]) -> str | None:
     """FSDP computes on its rank's device, also where it keeps the weights on the CPU in between."""
     for module in modules:
         kinds = {kind.__name__ for kind in type(module).__mro__}
         if "FullyShardedDataParallel" in kinds and "compute_device" in vars(module):
             return str(module.compute_device)
         weights = module.parameters() if "FSDPModule" in kinds else ()
-        if any(hasattr(weight, "device_mesh") and weight.device_mesh.device_type == "cuda" for weight in weights):
-            return f"cuda:{torch.cuda.current_device()}"
+        meshes = [weight.device_mesh for weight in weights if hasattr(weight, "device_mesh")]
+        if any(mesh.device_type == backend.device_type for mesh in meshes):
+            return f"{backend.device_type}:{backend.current_device()}"
     return None
 
 

@@ -74,6 +74,6 @@ class Phases:
             self._notify(OUTSIDE)
         if self.seconds > LONG_STEP and launched and self._gpu.usable:
             try:
-                self.last_event = self._gpu.mark()
+                self.last_event = self._gpu.record_event()
             except Exception as error:
                 self._gpu.fail(error)

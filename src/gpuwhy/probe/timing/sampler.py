@@ -1,4 +1,4 @@
-"""The central measurement: at random moments, is the GPU busy, and which line is the job's thread on?"""
+"""The sampling profiler. At random moments it records whether the GPU is busy, and the stack of the job's thread."""
 
 from __future__ import annotations
 
@@ -20,39 +20,38 @@ from .steps import Steps
 from .switch_interval import ALONE, SHARED, SwitchInterval
 from .ticker import LATE, Ticker
 
-# Seconds between samples, until so many seconds have been sampled. Short steps go round often, and feel each sample.
+# Seconds between samples, until so many seconds have been sampled. Short steps are sampled less, since
+# they leave no queued work to hide a sample's cost behind.
 LONG_STEPS = ((1.5, 0.005), (20.0, 0.02), (float("inf"), 0.05))
 SHORT_STEPS = ((0.15, 0.005), (1.0, 0.025), (float("inf"), 0.15))
-CLOSE = 0.0004  # during a held step
+WHILE_CALIBRATING = 0.0004  # seconds between samples
 MOST_PENDING = 5000
 FLUSH_EVERY = 0.25
-HELD_UP = 0.006  # seconds; more than the usual switch interval
-FIRST_VOTE = 3  # steps
+GIL_WAIT = 0.006  # seconds; more than the usual switch interval
+FIRST_DETECTION = 3  # steps
 _PHASES = {"torch.nn.modules.module": FORWARD, "torch.autograd": BACKWARD, "torch.utils.data.dataloader": LOADING}
 
 
 class Sampler:
-    def __init__(
-        self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, intervals: Intervals, gpu: Gpu
-    ) -> None:
+    def __init__(self, journal: Journal, stacks: Stacks, steps: Steps, intervals: Intervals, gpu: Gpu) -> None:
         self._journal, self._stacks = journal, stacks
-        self.votes, self.switching = LaunchDetector(journal, stacks, gpu), SwitchInterval()
+        self.launch_detector, self.switch_interval = LaunchDetector(journal, stacks, gpu), SwitchInterval()
         self._steps, self._intervals, self._gpu = steps, intervals, gpu
-        self.spotter: Callable[[Key], None] | None = None  # takes over the samples during a held step
+        self.sample_listener: Callable[[Key], None] | None = None  # takes over the samples during a calibration step
         self.idle_outside_loading = self.idle_in_model = self.sampled = 0.0
-        self.blind_until = 0.0  # samples that fell due during the probe's own work are dropped
+        self.ignore_until = 0.0  # samples that fell due during the probe's own work are dropped
         self.on_low_overhead: Callable[[float], None] = lambda now: None
         self._pending: collections.deque[tuple[float, Interval, Site, tuple[float, ...]]] = collections.deque()
         self._interval = LONG_STEPS[0][1]
         self._ticker = Ticker(self._tick, self._interval, self._fail)
-        self._failed = self._crowded = False
+        self._failed = self._other_threads_work = False
         self._paused: tuple[float, Site] | None = None
         self._flushed = self._cpu = self._done = 0.0
-        self._first_look: tuple[str, int, Key, Any] | None = None
-        self._holder: tuple[Site, float] | None = None  # the last to hold the GIL for long, and its idle share
+        self._early_sample: tuple[str, int, Key, Any] | None = None
+        self._gil_holder: tuple[Site, float] | None = None  # the last to hold the GIL for long, and its idle share
         self._device: int | None = None
         self._thread_places: dict[int, tuple[int, int]] = {}
-        self._pauses = Pauses(torch, journal, stacks, steps, intervals, self.leads)
+        self.pauses = Pauses(journal, stacks, steps, intervals, self.leads)
         self.after_sample: Callable[[], None] = lambda: None
         self._awaited: tuple[Any, float] | None = None  # an event queued during a pause, and when
 
@@ -61,26 +60,27 @@ class Sampler:
         return self.idle_in_model > self.sampled / 3
 
     def leads(self) -> bool:
+        """Whether this sampler's thread wakes the probe's other threads: see `Ticker`."""
         return self._ticker.running and not self._steps.threaded
 
     def start(self) -> None:
-        self._pauses.start()
+        self.pauses.start()
         if self._failed or self._ticker.running:
             return
         if self._paused:
             (since, site), self._paused = self._paused, None
             seconds = clock() - since
             self._count(site, seconds, seconds if self._is_idle() else 0.0, 0.0, seconds)
-        self.switching.every(SHARED if self._crowded else ALONE)
+        self.switch_interval.every(SHARED if self._other_threads_work else ALONE)
         self._journal.buffered, self._device, self._cpu = True, None, self._steps.cpu_clock()
-        self._ticker.on_late = self._look_at_once
+        self._ticker.on_late = self._sample_at_once
         self._ticker.start()
 
     def stop(self) -> None:
-        self._pauses.stop()
+        self.pauses.stop()
         self._ticker.stop()
         self._journal.buffered = False
-        self.switching.restore()
+        self.switch_interval.restore()
 
     def pause(self) -> None:
         """No thread may run across a fork. The time until `start` is charged to the line that forked."""
@@ -91,17 +91,17 @@ class Sampler:
             self._paused = clock(), (stack, steps.phase, steps.model)
             self._journal.flush()
         else:
-            self._pauses.stop()
-            self.switching.restore()
+            self.pauses.stop()
+            self.switch_interval.restore()
 
     def resume(self) -> None:
-        self._pauses.start()
+        self.pauses.start()
         if self._paused:
             self.start()
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._pending.clear()
-        self._pauses.forget()
+        self.pauses.reset()
         self._paused, self._ticker = None, Ticker(self._tick, self._interval, self._fail)
 
     def wake(self) -> None:
@@ -114,34 +114,34 @@ class Sampler:
     def _tick(self, seconds: float, late: float) -> float:
         steps, gpu = self._steps, self._gpu
         if gpu.device != self._device and gpu.usable:
-            self._device = gpu.ask(lambda: gpu.enter_thread(gpu.device))
-        if steps.threaded:  # see `Stepless`
-            self.switching.every(SHARED)
+            self._device = gpu.safely(lambda: gpu.attach_thread(gpu.device))
+        if steps.threaded:  # see `SteplessSampler`
+            self.switch_interval.every(SHARED)
             self._flush(self._is_idle(), clock())
             self._nudge_others()
             return FLUSH_EVERY
-        blind_until = self.blind_until
-        idle, phase, model, key, last_event, now = self._glimpse()
-        spotter = self.spotter
-        if spotter:
-            spotter(key)
-            return CLOSE
-        if seconds and self._done - (now - late) > HELD_UP:
+        ignore_until = self.ignore_until
+        idle, phase, model, key, last_event, now = self._take_sample()
+        sample_listener = self.sample_listener
+        if sample_listener:
+            sample_listener(key)
+            return WHILE_CALIBRATING
+        if seconds and self._done - (now - late) > GIL_WAIT:
             self._count_missed(seconds)
-        elif seconds and key and now - late > blind_until:
+        elif seconds and key and now - late > ignore_until:
             idle_seconds = seconds if idle else 0.0
             if steps.seconds > LONG_STEP and gpu.usable:
                 if not idle:
-                    steps.last_event = gpu.ask(lambda: gpu.mark() if gpu.is_open() else last_event)
+                    steps.last_event = gpu.safely(lambda: gpu.record_event() if gpu.may_use_streams() else last_event)
                 elif late > LATE and last_event:
                     idle_seconds = self._idle_part(seconds, late, last_event, now)
             cpu, self._cpu = self._cpu, steps.cpu_clock()
             site = (self._stacks.number(key), phase, model)
             self._count(site, seconds, idle_seconds, idle_seconds if late > LATE else 0.0, max(0.0, self._cpu - cpu))
-            if late > HELD_UP:
-                self._holder = site, idle_seconds / seconds
-            if idle and phase in (OUTSIDE, FORWARD) and gpu.usable and steps.count >= FIRST_VOTE:
-                self.votes.take(key, late, steps.thread, steps.cpu_clock, gpu.device or 0, phase == FORWARD)
+            if late > GIL_WAIT:
+                self._gil_holder = site, idle_seconds / seconds
+            if idle and phase in (OUTSIDE, FORWARD) and gpu.usable and steps.count >= FIRST_DETECTION:
+                self.launch_detector.check(key, late, steps.thread, steps.cpu_clock, gpu.device or 0, phase == FORWARD)
         if now - self._flushed > FLUSH_EVERY:
             self._flush(idle, now)
         self._nudge_others()
@@ -153,42 +153,41 @@ class Sampler:
         return self._interval
 
     def _nudge_others(self) -> None:
-        self._pauses.nudge()
+        self.pauses.nudge()
         self.after_sample()
 
     def _count_missed(self, seconds: float) -> None:
         """A long call took the GIL in the midst of the last tick, and the job has gone on since that call ended."""
         cpu, self._cpu = self._cpu, self._steps.cpu_clock()
-        if self._holder:
-            site, idle = self._holder
+        if self._gil_holder:
+            site, idle = self._gil_holder
             self._count(site, seconds, idle * seconds, idle * seconds, max(0.0, self._cpu - cpu))
 
     def _flush(self, idle: bool, now: float) -> None:
         self.commit()
         self._intervals.write()
         self._journal.flush()
-        self._mind_other_threads()
-        self._mind_stuck_gpu(idle, now)
+        self._check_other_threads()
+        self._check_stuck_gpu(idle, now)
         self._flushed = clock()
 
-    def _look_at_once(self) -> None:
+    def _sample_at_once(self) -> None:
         steps = self._steps
-        self._first_look = steps.phase, steps.model, self._stacks.key(frame_of(steps.thread)), steps.last_event
+        self._early_sample = steps.phase, steps.model, self._stacks.key(frame_of(steps.thread)), steps.last_event
 
-    def _glimpse(self) -> tuple[bool, str, int, Key, Any, float]:
-        """All of one moment: the job's thread must not get the GIL back meanwhile."""
-        steps, kept = self._steps, self.switching.keep_gil()
+    def _take_sample(self) -> tuple[bool, str, int, Key, Any, float]:
+        """The job's thread must not get the GIL back meanwhile, or the parts would be of different moments."""
+        steps, kept = self._steps, self.switch_interval.keep_gil()
         idle = self._is_idle()  # first, since the GPU runs on while the frames are read
         frame = frame_of(steps.thread)
         phase = steps.phase or (_phase_of(frame) if steps.is_low_overhead else OUTSIDE)
         seen = idle, phase, steps.model, self._stacks.key(frame), steps.last_event, clock()
         if kept:
-            self.switching.let_go()
-        first, self._first_look = self._first_look, None
-        if (
-            first and first[2] != seen[3] and steps.seconds > LONG_STEP and not steps.is_low_overhead
-        ):  # it went on, and may have launched more
-            idle = idle or bool(first[3] and self._gpu.ask(first[3].query))
+            self.switch_interval.release_gil()
+        first, self._early_sample = self._early_sample, None
+        if first and first[2] != seen[3] and steps.seconds > LONG_STEP and not steps.is_low_overhead:
+            # The job has moved on since the early sample, and may have launched more.
+            idle = idle or bool(first[3] and self._gpu.safely(first[3].query))
             return (idle, *first, seen[5])
         return seen
 
@@ -209,26 +208,26 @@ class Sampler:
             ]
 
     def _is_idle(self) -> bool:
-        return self._gpu.ask(self._gpu.busy) is False
+        return self._gpu.safely(self._gpu.busy) is False
 
     def _idle_part(self, seconds: float, late: float, last_event: Any, now: float) -> float:
         """The job held the GIL when this sample fell due. The GPU is idle now, but may have been busy then."""
-        finished = self._gpu.ask(lambda: self._gpu.moment_of(last_event))
+        finished = self._gpu.safely(lambda: self._gpu.host_time_of(last_event))
         if finished is None or now - finished >= late:
             return seconds
         return max(0.0, seconds - self._interval) * max(0.0, float(now - finished)) / late
 
-    def _mind_stuck_gpu(self, idle: bool, now: float) -> None:
-        """A busy GPU may be working through one call after another. An event that it never reaches tells."""
+    def _check_stuck_gpu(self, idle: bool, now: float) -> None:
+        """A GPU that is busy during a pause is stuck only if it does not reach an event that is queued meanwhile."""
         gpu, awaited = self._gpu, self._awaited
-        if idle or not self._pauses.paused or (awaited and gpu.ask(awaited[0].query) is not False):
+        if idle or not self.pauses.paused or (awaited and gpu.safely(awaited[0].query) is not False):
             self._awaited = None
         elif not awaited:
-            event = gpu.ask(lambda: gpu.mark() if gpu.is_open() else None)
+            event = gpu.safely(lambda: gpu.record_event() if gpu.may_use_streams() else None)
             self._awaited = (event, now) if event else None
-        self._pauses.gpu_stuck = now - self._awaited[1] if self._awaited else 0.0
+        self.pauses.gpu_stuck = now - self._awaited[1] if self._awaited else 0.0
 
-    def _mind_other_threads(self) -> None:
+    def _check_other_threads(self) -> None:
         """Two threads of plain Python would lose speed by switching as often as the sampler wants."""
         places = {}
         for thread in threading.enumerate():
@@ -238,12 +237,12 @@ class Sampler:
         working = any(self._thread_places.get(thread, place) != place for thread, place in places.items())
         self._thread_places = places
         if working:
-            self._crowded = True
-            self.switching.every(SHARED)
+            self._other_threads_work = True
+            self.switch_interval.every(SHARED)
 
 
 def _phase_of(innermost: FrameType | None) -> str:
-    """What the wrappers would have said, had they been in place."""
+    """The phase, read from the stack, since low-overhead mode does not follow it."""
     phase = OUTSIDE
     for frame in outwards(innermost):
         if frame.f_code.co_name in ("_call_impl", "backward", "__next__"):

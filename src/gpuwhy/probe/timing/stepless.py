@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Any, Callable
+from typing import Callable
 
 from .. import names, system
 from ..frames import all_frames, outwards
@@ -30,8 +30,8 @@ AT_REST = ((60.0, 0.05), (float("inf"), 0.2))  # seconds between samples, until 
 AT_WORK = ((3.0, 0.01), (20.0, 0.02), (float("inf"), 0.05))
 SHORTEST, GROWTH = 0.25, 0.02  # a slice lasts this share of the run so far
 MOST_SITES, MOST_STACKS = 60, 1500  # in a slice; in all, after which only a stack's innermost frames are kept
-RECURRING = 3  # slices with new tensors on the GPU, after which a job with no steps is sampled closely
-SECOND_LOOK, RUNNING = 0.001, 0.0001  # seconds after the first; the CPU time in which a thread shows that it runs
+RECURRING = 3  # slices with new tensors on the GPU, after which a job with no steps is sampled densely
+RESAMPLE_AFTER, RUNNING = 0.001, 0.0001  # seconds after the first; the CPU time in which a thread shows that it runs
 
 
 class Slice:
@@ -42,16 +42,21 @@ class Slice:
         self.serves = self.seen_gpu = False
 
 
-class Stepless:
-    def __init__(self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, gpu: Gpu, sampler: Sampler) -> None:
-        self._cuda, self._journal, self._stacks = torch.cuda, journal, stacks
-        self._steps, self._gpu, self._votes, self._switching = steps, gpu, sampler.votes, sampler.switching
+class SteplessSampler:
+    def __init__(self, journal: Journal, stacks: Stacks, steps: Steps, gpu: Gpu, sampler: Sampler) -> None:
+        self._journal, self._stacks = journal, stacks
+        self._steps, self._gpu, self._launch_detector, self._switch_interval = (
+            steps,
+            gpu,
+            sampler.launch_detector,
+            sampler.switch_interval,
+        )
         self._led, sampler.after_sample = sampler.leads, lambda: self._ticker.nudge()
         self._wanted = names.TRIAL_VARIABLE not in os.environ  # a trial is judged by its steps alone
         self._keys: set[Key] = set()
-        self.forget()
+        self.reset()
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._ticker = Ticker(self._tick, AT_REST[0][1], self._fail, self._led)
         self._slice: Slice | None = None
         self._began, self._sampled = clock(), 0.0
@@ -101,25 +106,25 @@ class Stepless:
     def _tick(self, seconds: float, late: float) -> float:
         current, steps = self._slice, self._steps
         assert current
-        close = steps.threaded or (
+        dense = steps.threaded or (
             self._recurred >= RECURRING and steps.count < names.MIN_STEPS and not steps.trained_count
         )
-        self._sample(current, seconds, late, close)
-        self._sampled += seconds * close
+        self._sample(current, seconds, late, dense)
+        self._sampled += seconds * dense
         needed, age = self._is_needed, clock() - self._began
         if not needed or steps.threaded != self._threaded or clock() - current.start > max(SHORTEST, GROWTH * age):
             self._write(self._used_gpu())
             self._slice, self._threaded = Slice(steps.count), steps.threaded
-            if close and not steps.count:
-                self._switching.every(SHARED)
+            if dense and not steps.count:
+                self._switch_interval.every(SHARED)
         if not needed:
             self._slice = None
             self._ticker.leave()
-        rates, so_far = (AT_WORK, self._sampled) if close else (AT_REST, age)
+        rates, so_far = (AT_WORK, self._sampled) if dense else (AT_REST, age)
         return next(interval for until, interval in rates if so_far < until)
 
-    def _sample(self, current: Slice, seconds: float, late: float, close: bool) -> None:
-        busy = self._is_busy() if close else None
+    def _sample(self, current: Slice, seconds: float, late: float, dense: bool) -> None:
+        busy = self._is_busy() if dense else None
         frames = _jobs_frames()
         home = self._steps.thread if self._steps.thread in frames else threading.main_thread().ident
         awake = {thread: self._site(thread, frame) for thread, frame in frames.items() if not threads.is_parked(frame)}
@@ -135,7 +140,9 @@ class Stepless:
             shares = self._running(awake) or [(awake[thread], 1.0) for thread in requests]
         if len(awake) == 1 and shares and shares[0][0][0] and busy is False and self._device is not None:
             [thread] = awake
-            self._votes.take(shares[0][0][0], late, thread, _clock_of(thread) or time.process_time, self._device)
+            self._launch_detector.check(
+                shares[0][0][0], late, thread, _clock_of(thread) or time.process_time, self._device
+            )
         cpu, self._cpu = self._cpu, time.process_time()
         whole = sum(weight for _, weight in shares)
         for (key, phase), weight in shares or [(resting, 1.0)]:
@@ -148,12 +155,12 @@ class Stepless:
         self._quiet = not shares
 
     def _running(self, awake: dict[int, tuple[Key, str]]) -> list[tuple[tuple[Key, str], float]]:
-        """Most threads that seem to stand on a line only wait there for the GIL. A second look shows which ran."""
+        """Most threads that seem to stand on a line only wait there for the GIL. A second sample shows which ran."""
         if not awake:
             return []
         clocks = {thread: _clock_of(thread) for thread in awake}
         before = {thread: read() for thread, read in clocks.items() if read}
-        time.sleep(SECOND_LOOK)
+        time.sleep(RESAMPLE_AFTER)
         frames, turn = _jobs_frames(), 0.8 * sys.getswitchinterval()
         running = []
         for thread, site in awake.items():
@@ -186,19 +193,19 @@ class Stepless:
         if device is None:
             return None
         if device != self._entered:
-            self._entered = gpu.ask(lambda: gpu.enter_thread(device), early=True)
-        busy: bool | None = gpu.ask(gpu.busy if gpu.usable else lambda: gpu.busy_early(device), early=True)
+            self._entered = gpu.safely(lambda: gpu.attach_thread(device), early=True)
+        busy: bool | None = gpu.safely(gpu.busy if gpu.usable else lambda: gpu.busy_without_model(device), early=True)
         return busy
 
     def _used_gpu(self) -> bool:
         """Whether the job has made tensors there since the last slice."""
         gpu = self._gpu
-        if not self._cuda.is_initialized():
+        if not gpu.backend.is_initialized():
             return False
         if gpu.device is not None:
             self._device = gpu.device
         elif self._recurred < RECURRING:
-            self._device = max(range(self._cuda.device_count()), key=gpu.allocations, default=None)
+            self._device = max(range(gpu.backend.device_count()), key=gpu.allocations, default=None)
         before, self._allocations = self._allocations, 0 if self._device is None else gpu.allocations(self._device)
         if not self._allocations and gpu.device is None:  # it may have no context yet
             self._device = None

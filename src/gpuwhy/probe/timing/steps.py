@@ -76,7 +76,7 @@ class Steps(Phases):
         self.began = 0.0
         self._calls: set[tuple[int, int, int]] = set()
         self._opening = (0, 0, 0)  # the call that began the last step
-        self._unproven = 0
+        self._tentative = 0  # steps that count only if no backward pass follows: they may be a loop over time
         self._forwarded = self._mixed = False
         self._leader = 0  # the id of the module that began this step, until the step calls it again
         self.calls = 0  # of models, in the last step
@@ -124,7 +124,7 @@ class Steps(Phases):
             args, fields = (module, *inputs), module.__dict__
             if not (fields.get("_modules") or fields.get("_parameters") or "_c" in fields) or "_is_replica" in fields:
                 return False  # a loss, a transform, or nn.DataParallel's copy in a thread of its own
-            if self._unreal():
+            if self._runs_nothing():
                 if self.captured and not self.captured.model:
                     self.captured.model = self._models.number_of(module)
                     self.captured.input = self.input_of(args, kwargs)
@@ -156,15 +156,14 @@ class Steps(Phases):
             self._note(call, model.number)
             self.enter(FORWARD)
         except Exception as error:
-            self._give_up(error)
+            self._disable(error)
             return False
         return True
 
     def note_autocast(self) -> None:
-        torch = self._torch
-        if not self.autocast and torch.is_autocast_enabled():
-            newer = getattr(torch, "get_autocast_dtype", None)
-            self.autocast = str(newer("cuda") if newer else torch.get_autocast_gpu_dtype()).replace("torch.", "")
+        dtype = None if self.autocast else self._gpu.backend.autocast_dtype()
+        if dtype:
+            self.autocast = str(dtype).replace("torch.", "")
 
     def _compare_input(self, args: tuple[Any, ...]) -> None:
         """An agent acts on one state and then learns from a batch, so that its step has no one number of samples."""
@@ -188,7 +187,7 @@ class Steps(Phases):
             counter = self.counter
             if counter and counter.counts_backward():
                 return False
-            if self._unreal():
+            if self._runs_nothing():
                 if self.captured:
                     self.captured.trains = True
                 return False
@@ -206,7 +205,7 @@ class Steps(Phases):
                 self._backwards += 1
                 self.enter(BACKWARD)
         except Exception as error:
-            self._give_up(error)
+            self._disable(error)
             return False
         return outermost
 
@@ -215,13 +214,13 @@ class Steps(Phases):
             self.trained, self.graph_in_eval = True, None
             self.trained_count += 1
             if self.trained_count == 1:
-                self.count -= self._unproven
+                self.count -= self._tentative
                 self._intervals.restart()
 
     def enter_replay(self, graph: int, captured: Captured | None, caller: FrameType) -> bool:
         """Return whether `leave` must follow."""
         try:
-            if self._unreal():
+            if self._runs_nothing():
                 return False
             outermost = not self.phase and get_ident() not in self.phases
             call = (graph, id(caller.f_code), caller.f_lasti)
@@ -233,16 +232,16 @@ class Steps(Phases):
                 self._replay_outside_model(call, captured or Captured())
             self.replayed = True
         except Exception as error:
-            self._give_up(error)
+            self._disable(error)
             return False
         return outermost
 
     def _replay_outside_model(self, call: tuple[int, int, int], captured: Captured) -> None:
         if self._gpu.device is None:  # the model was never called but in a capture, or in compiled code
-            self._gpu.use([self._torch.cuda.current_device()])
+            self._gpu.use([self._gpu.backend.current_device()])
         whole_step = bool(captured.model) and self.trained and not self.replayed
         if self.fed is not None or not self.count or call in self._calls or whole_step:
-            self._unproven = 0
+            self._tentative = 0
             self._begin((), {})
             self.input = captured.input or self.input
         self._forwarded = True
@@ -262,12 +261,13 @@ class Steps(Phases):
     def _graph_used(self, outputs: object) -> None:
         self.graph_in_eval = None
 
-    def _unreal(self) -> bool:
+    def _runs_nothing(self) -> bool:
+        """Whether the call is only being compiled, traced or captured, or steps are no longer followed."""
         return bool(self.off or self._compiling() or self._jit_tracing() or self._gpu.is_captured())
 
     def _is_new_step(self, call: tuple[int, int, int], model: Model, training: bool) -> bool:
         if self.fed is not None or not self.count or (self.threaded and call == self._opening):
-            self._unproven = 0
+            self._tentative = 0
             return True
         if call not in self._calls:
             return training != model.training and (self.trained or not self.was_fed)
@@ -277,7 +277,7 @@ class Steps(Phases):
         if self.was_trained:
             return not (builds_graph or self.was_fed)
         # Until the first backward pass, a loop over time steps looks just like inference.
-        self._unproven = self._unproven + 1 if builds_graph else 0
+        self._tentative = self._tentative + 1 if builds_graph else 0
         return True
 
     def _note(self, call: tuple[int, int, int], number: int) -> None:
@@ -328,7 +328,7 @@ class Steps(Phases):
         self.input = self.input_of(args, kwargs)
         self.fed = None
 
-    def skip(self, count: int, last: float, trained: int) -> None:
+    def add_counted(self, count: int, last: float, trained: int) -> None:
         """Account for steps that began unseen, and for so many among them that trained though the one before did not.
 
         The last of them, from about `last`, is still running.
@@ -336,7 +336,7 @@ class Steps(Phases):
         interval = self._intervals.current
         whole = max(0.0, last - self.began) if count else 0.0
         self.low_overhead(None)
-        self._unproven += count * bool(self._unproven)
+        self._tentative += count * bool(self._tentative)
         self.count, self.began = self.count + count, self.began + whole
         self.trained_count += (count + (not self.trained)) * self.was_trained + trained
         self.trained, self.alike, self.call_at = self.was_trained, 0, 0
@@ -350,6 +350,6 @@ class Steps(Phases):
     def input_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, Any, Any]:
         return self._inputs.of(args, kwargs, self.fed or 0)
 
-    def _give_up(self, error: Exception) -> None:
+    def _disable(self, error: Exception) -> None:
         self._journal.fault("steps", error)
         self.off = True

@@ -28,13 +28,13 @@ class SwitchInterval:
             self._ours = sys.getswitchinterval()
 
     def keep_gil(self) -> bool:
-        """For a look that must be all of one moment. If this returns true, `let_go` must follow."""
+        """Let the calling thread run for the job's own interval. If this returns true, `release_gil` must follow."""
         ours = sys.getswitchinterval() == self._ours
         if ours:
             _set(self._jobs)
         return ours
 
-    def let_go(self) -> None:
+    def release_gil(self) -> None:
         if sys.getswitchinterval() == self._jobs:
             _set(self._ours)
 

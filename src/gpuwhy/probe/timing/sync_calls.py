@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable, NamedTuple
 
+from ..backends import Backend
 from ..journal import Journal
 from ..patches import Patches
 from ..tracebacks import drop_wrapper_frame, reraise_signal_error
 
 READS = ("item", "tolist", "nonzero", "__bool__", "__float__", "__int__", "__index__")
-MOVES = ("to", "cuda", "cpu", "copy_")
-WAITS = ("synchronize", "empty_cache")
+MOVES = ("to", "cpu", "copy_")  # and the method that is named after the GPU's device type
 
 
 class Call(NamedTuple):
@@ -25,19 +25,19 @@ class Call(NamedTuple):
 class SyncCalls:
     """`begin(call)` says whether the call is of interest; if so, `end(call)` follows. Neither may raise."""
 
-    def __init__(self, torch: Any, journal: Journal, begin: Callable[[Call], bool], end: Callable[[Call], None]):
-        self._torch, self._begin, self._end = torch, begin, end
+    def __init__(
+        self, torch: Any, backend: Backend, journal: Journal, begin: Callable[[Call], bool], end: Callable[[Call], None]
+    ) -> None:
+        self._torch, self._backend, self._begin, self._end = torch, backend, begin, end
         self._patches = Patches(journal)
         self._open = False
 
     def open(self, compiling: Callable[[], bool]) -> None:
         self._open, self._patches.compiling = True, compiling
-        for name in READS + MOVES:
+        for name in (*READS, *MOVES, self._backend.device_type):
             self._wrap(self._torch.Tensor, name)
-        for name in WAITS:
-            self._wrap(self._torch.cuda, name)
-        for kind in (self._torch.cuda.Stream, self._torch.cuda.Event):
-            self._wrap(kind, "synchronize")
+        for owner, name in self._backend.synchronizing_calls():
+            self._wrap(owner, name)
 
     def close(self) -> None:
         self._open = False
@@ -76,7 +76,7 @@ class SyncCalls:
         try:
             source = args[1] if name == "copy_" else args[0]
             target = "cpu" if name in READS else self._target(name, args, kwargs)
-            if {source.device.type, target} != {"cpu", "cuda"}:
+            if {source.device.type, target} != {"cpu", self._backend.device_type}:
                 return None
             if name in READS:
                 return Call(name, "wait" if name != "tolist" else "download", _size(source) * (name == "tolist"))
@@ -96,7 +96,7 @@ class SyncCalls:
             return None
         if isinstance(where, self._torch.Tensor):
             return str(where.device.type)
-        return "cuda" if isinstance(where, int) else str(where).partition(":")[0]
+        return self._backend.device_type if isinstance(where, int) else str(where).partition(":")[0]
 
 
 def _size(tensor: Any) -> int:

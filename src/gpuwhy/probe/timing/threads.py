@@ -1,4 +1,4 @@
-"""What the job's threads are about: serving, waiting for one another, or working."""
+"""Reads from their stacks whether the job's threads serve requests, wait or work."""
 
 from __future__ import annotations
 

@@ -1,20 +1,19 @@
-"""A close look at a few steps, for what samples cannot tell.
+"""Traces a few steps call by call, for what samples cannot tell.
 
-A *listening* step counts and times the calls that copy or wait, and measures the host's time between them. The step
-after it may be *held*: before each of those segments the stream is made to wait, so that the segment's kernels run
-back to back and two events give the GPU's own time. Samples miss most kernels that are short. Holding delays the job,
-so it is rare, and is done only when the GPU is idle outside loading.
+A *traced step* counts and times the calls that copy or synchronize, and the host's time in the segments between them.
+The step after it may be a *calibration step*: the stream is delayed before each segment, so that the segment's kernels
+queue up and run back to back, and two events give the GPU's own time. Samples miss most kernels that are short.
+Calibration slows the job, so it is rare, and is done only when the GPU is idle outside loading.
 """
 
 from __future__ import annotations
 
-import os
 import sys
 from threading import get_ident
 from typing import Any, NamedTuple, Tuple
 
 from .. import system
-from ..gpu import Gpu, between
+from ..gpu import Gpu, elapsed
 from ..journal import Journal, clock
 from ..names import LARGE_COPY
 from ..patches import Patches
@@ -26,22 +25,24 @@ from .steps import Steps
 from .sync_calls import Call, SyncCalls, compiler_in_use
 
 FIRST_STEP = 3
-EARLY_GROWTH, GROWTH = 1.25, 2.1  # of the step count, from one look to the next
+EARLY_GROWTH, GROWTH = 1.25, 2.1  # of the step count, from one traced step to the next
 MOST_CALLS = 2000
 MOST_SEGMENTS = 600
-WORTH_HOLDING = 0.03  # the share of the time that the GPU seemed idle outside loading
+WORTH_CALIBRATING = 0.03  # the share of the time that the GPU seemed idle outside loading
 FEW_SAMPLES = 0.1  # seconds
-# The share of the run that all holds together may take: with the first, and with later ones. The first is free when
+# The share of the run that calibration may take in all: the first, and later ones. The first is exempt when
 # the GPU seems idle inside the model, where samples are far off.
 FIRST_BUDGET, BUDGET = 0.05, 0.01
-MOST_HOLDS = 12
+MOST_CALIBRATIONS = 12
 AGREEMENT = 0.05
-LONGEST_HOLD = 5.0
+LONGEST_DELAY = 5.0
 
 Label = Tuple[str, int]  # what began a segment, and how many such came before it in the step
 
 
-class Hold(NamedTuple):
+class Delay(NamedTuple):
+    """The waiting kernels that are queued before a segment."""
+
     began: Any  # events
     ended: Any
     planned: float
@@ -49,7 +50,7 @@ class Hold(NamedTuple):
     @property
     def seconds(self) -> float:
         """It comes out shorter than planned when the GPU's clock has risen since it was timed."""
-        return min(self.planned, between(self.began, self.ended))
+        return min(self.planned, elapsed(self.began, self.ended))
 
 
 class TracedSteps:
@@ -66,10 +67,10 @@ class TracedSteps:
     ) -> None:
         self._journal, self._patches, self._stacks = journal, patches, stacks
         self._steps, self._intervals, self._gpu, self._sampler = steps, intervals, gpu, sampler
-        self._calls = SyncCalls(torch, journal, self._begin_call, self._end_call)
-        self.due = FIRST_STEP  # the step count at which `turn` wants to be called
-        self._active = self.holding = self._in_call = False
-        self._holds, self._held_seconds = 0, 0.0
+        self._calls = SyncCalls(torch, gpu.backend, journal, self._begin_call, self._end_call)
+        self.due = FIRST_STEP  # the step count at which `between_steps` wants to be called
+        self._active = self.calibrating = self._in_call = False
+        self._calibrations, self._delayed_seconds = 0, 0.0
         self._lengths: dict[Label, float] = {}
         self._margin = 0.0
         self._results: dict[bool, list[float]] = {True: [], False: []}
@@ -81,83 +82,86 @@ class TracedSteps:
         self._counts: dict[str, int] = {}
         self._seen: list[tuple[Key, Call, float, Any, Any]] = []
         self._call_event: Any = None
-        self._hold: Hold | None = None
-        self._segments: list[tuple[Hold, Any, float]] = []  # with its last event, and the host's time if it outlasted
-        self._spotted: list[Key] = []
+        self._delay: Delay | None = None
+        self._segments: list[tuple[Delay, Any, float]] = []  # with its last event, and the host's time if it outlasted
+        self._sampled_at: list[Key] = []
         self._blocked: list[int] = []
         self._queued = 0.0
 
-    def turn(self) -> None:
+    def between_steps(self) -> None:
         """Call between steps."""
-        was_held, was_listening = self.holding, self._active and not self.holding
+        was_calibrating, was_tracing = self.calibrating, self._active and not self.calibrating
         try:
             if self._active:
-                self._conclude()
-            if was_listening and self._may_hold():
-                self._start(holding=True)
-            elif was_listening or was_held or not self._gpu.usable:
+                self._end_step()
+            if was_tracing and self._may_calibrate():
+                self._start(calibrating=True)
+            elif was_tracing or was_calibrating or not self._gpu.usable:
                 self.due = (
-                    int(self._steps.count * (GROWTH if self._holds or self._steps.count > 50 else EARLY_GROWTH)) + 1
+                    int(self._steps.count * (GROWTH if self._calibrations or self._steps.count > 50 else EARLY_GROWTH))
+                    + 1
                 )
             else:
-                self._start(holding=False)
+                self._start(calibrating=False)
         except Exception as error:
             self._fail(error)
 
     def close(self) -> None:
-        self._active = self.holding = self._in_call = False
+        self._active = self.calibrating = self._in_call = False
         self._steps.listeners.pop("traced", None)
-        self._sampler.spotter = None
+        self._sampler.sample_listener = None
         self._calls.close()
 
-    def put_off(self) -> None:
+    def postpone(self) -> None:
         self.close()
         self.due = max(FIRST_STEP, 2 * self._steps.count)
 
     def _fail(self, error: Exception) -> None:
         self.close()
-        self._journal.fault("close look", error)
+        self._journal.fault("traced steps", error)
         self.due = sys.maxsize
 
-    def _start(self, holding: bool) -> None:
+    def _start(self, calibrating: bool) -> None:
         if not compiler_in_use():
             self._calls.open(self._patches.compiling)
-        if holding:
-            self._gpu.hold(0)
-            self._sampler.spotter = self._spot
+        if calibrating:
+            self._gpu.delay(0)
+            self._sampler.sample_listener = self._sampled
             self._sampler.wake()
         else:
             self._lengths = {}
         self._begin_step()
-        self._active, self.holding, self._steps.listeners["traced"] = True, holding, self._mark
-        self.due = 0  # the next step, whose count may be lower: see `Steps._unproven`
+        self._active, self.calibrating, self._steps.listeners["traced"] = True, calibrating, self._phase_changed
+        self.due = 0  # the next step, whose count may be lower: see `Steps._tentative`
 
-    def _may_hold(self) -> bool:
+    def _may_calibrate(self) -> bool:
         sampler, count = self._sampler, len(self._lengths)
-        if not 0 < count <= MOST_SEGMENTS or self._has_held_enough() or not self._gpu.can_hold():
+        if not 0 < count <= MOST_SEGMENTS or self._is_calibrated() or not self._gpu.can_delay():
             return False
-        if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" or self._steps.count < 2 * FIRST_STEP:
+        if self._gpu.backend.launches_block() or self._steps.count < 2 * FIRST_STEP:
             return False
         self._margin = min(0.002, max(0.00015, 0.006 / count))
-        cost = sum(map(self._hold_for, self._lengths))
-        if cost > LONGEST_HOLD:
+        cost = sum(map(self._delay_for, self._lengths))
+        if cost > LONGEST_DELAY:
             return False
-        unsure = sampler.idle_in_model > WORTH_HOLDING * sampler.sampled
-        if not self._holds and (unsure or (sampler.sampled < FEW_SAMPLES and self._intervals.keeps_up)):
+        unsure = sampler.idle_in_model > WORTH_CALIBRATING * sampler.sampled
+        if not self._calibrations and (unsure or (sampler.sampled < FEW_SAMPLES and self._intervals.keeps_up)):
             return True
-        affordable = self._held_seconds + cost <= self._intervals.age * (BUDGET if self._holds else FIRST_BUDGET)
-        return affordable and sampler.idle_outside_loading > WORTH_HOLDING * sampler.sampled
+        affordable = self._delayed_seconds + cost <= self._intervals.age * (
+            BUDGET if self._calibrations else FIRST_BUDGET
+        )
+        return affordable and sampler.idle_outside_loading > WORTH_CALIBRATING * sampler.sampled
 
-    def _has_held_enough(self) -> bool:
+    def _is_calibrated(self) -> bool:
         """Steps of one kind that took the same time twice will do so again."""
         same = self._results[self._steps.was_trained]
         agree = len(same) >= 2 and abs(same[-1] - same[-2]) <= AGREEMENT * same[-1]
-        return self._holds >= MOST_HOLDS or agree
+        return self._calibrations >= MOST_CALIBRATIONS or agree
 
-    def _hold_for(self, label: Label) -> float:
+    def _delay_for(self, label: Label) -> float:
         return 1.5 * self._lengths.get(label, 0.0) + self._margin
 
-    def _mark(self, phase: str) -> None:
+    def _phase_changed(self, phase: str) -> None:
         try:
             if not self._gpu.usable or self._in_call:
                 return
@@ -177,7 +181,7 @@ class TracedSteps:
                 return False
             self._in_call = True
             self._end_segment()
-            self._call_event = self._gpu.mark() if call.size >= LARGE_COPY else None
+            self._call_event = self._gpu.record_event() if call.size >= LARGE_COPY else None
             self._call_began = clock()
         except Exception as error:
             self._fail(error)
@@ -185,7 +189,7 @@ class TracedSteps:
 
     def _end_call(self, call: Call) -> None:
         try:
-            seconds, ended = clock() - self._call_began, self._call_event and self._gpu.mark()
+            seconds, ended = clock() - self._call_began, self._call_event and self._gpu.record_event()
             self._seen.append((self._stacks.key(sys._getframe()), call, seconds, self._call_event, ended))
             if self._steps.phase != LOADING:
                 self._begin_segment(call.name)
@@ -196,54 +200,54 @@ class TracedSteps:
     def _begin_segment(self, name: str) -> None:
         self._label = label = (name, self._counts.get(name, 0))
         self._counts[name] = label[1] + 1
-        if self.holding and len(self._segments) < MOST_SEGMENTS and self._gpu.can_hold():
-            seconds = self._hold_for(label)
+        if self.calibrating and len(self._segments) < MOST_SEGMENTS and self._gpu.can_delay():
+            seconds = self._delay_for(label)
             self._queued = system.queued_seconds() or 0.0
-            began = self._gpu.mark()
-            self._gpu.hold(seconds)
-            self._held_seconds += seconds
-            self._spotted, self._hold = [], Hold(began, self._gpu.mark(), seconds)
+            began = self._gpu.record_event()
+            self._gpu.delay(seconds)
+            self._delayed_seconds += seconds
+            self._sampled_at, self._delay = [], Delay(began, self._gpu.record_event(), seconds)
         self._since = clock()
 
     def _end_segment(self) -> None:
-        (label, self._label), (hold, self._hold) = (self._label, None), (self._hold, None)
+        (label, self._label), (delay, self._delay) = (self._label, None), (self._delay, None)
         seconds = clock() - self._since
-        if label and hold:
-            event, ran_out = self._gpu.mark(), hold.ended.query()
-            self._segments.append((hold, event, seconds if ran_out else 0.0))
-            if ran_out and label[0] != BACKWARD and self._stood_still(hold.planned):
-                self._blocked.append(self._stacks.number(self._spotted[-1]))
-        elif label and not self.holding:
+        if label and delay:
+            event, ran_out = self._gpu.record_event(), delay.ended.query()
+            self._segments.append((delay, event, seconds if ran_out else 0.0))
+            if ran_out and label[0] != BACKWARD and self._was_blocked(delay.planned):
+                self._blocked.append(self._stacks.number(self._sampled_at[-1]))
+        elif label and not self.calibrating:
             self._lengths[label] = seconds
 
-    def _stood_still(self, held: float) -> bool:
+    def _was_blocked(self, delayed: float) -> bool:
         """A thread that had no core stands still too."""
-        stuck = len(self._spotted) == 2 and self._spotted[0] == self._spotted[1]
-        return stuck and (system.queued_seconds() or 0.0) - self._queued < held / 2
+        stuck = len(self._sampled_at) == 2 and self._sampled_at[0] == self._sampled_at[1]
+        return stuck and (system.queued_seconds() or 0.0) - self._queued < delayed / 2
 
-    def _spot(self, key: Key) -> None:
-        """A line that stands still until the hold ends is waiting for the GPU, as `x[mask]` does."""
-        hold = self._hold
+    def _sampled(self, key: Key) -> None:
+        """A line that stands still until the delay ends is waiting for the GPU, as `x[mask]` does."""
+        delay = self._delay
         with self._gpu.lock:
-            if hold and self._gpu.usable and not hold.ended.query():
-                self._spotted = [*self._spotted[-1:], key]
+            if delay and self._gpu.usable and not delay.ended.query():
+                self._sampled_at = [*self._sampled_at[-1:], key]
 
-    def _conclude(self) -> None:
-        holding = self.holding
+    def _end_step(self) -> None:
+        calibrating = self.calibrating
         if self._gpu.usable:
             self._end_segment()
         self.close()
         if not self._gpu.usable:
             return
-        if holding:
-            self._record_hold()
+        if calibrating:
+            self._record_calibration()
         else:
-            self._intervals.later(self._listened(self._seen))
+            self._intervals.later(self._recorder_of(self._seen))
 
-    def _record_hold(self) -> None:
-        self._gpu.mark().event.synchronize()  # a stream's would warn, in torch's mode for finding waits
-        self._holds += 1
-        spans = [(between(hold.ended, end), max(0.0, host - hold.seconds)) for hold, end, host in self._segments]
+    def _record_calibration(self) -> None:
+        self._gpu.record_event().event.synchronize()  # a stream's would warn, in torch's mode for finding waits
+        self._calibrations += 1
+        spans = [(elapsed(delay.ended, end), max(0.0, host - delay.seconds)) for delay, end, host in self._segments]
         self._results[self._steps.was_trained].append(sum(span for span, _ in spans))
         self._journal.add(
             "hold",
@@ -255,8 +259,8 @@ class TracedSteps:
             blocked=self._blocked,
         )
 
-    def _listened(self, seen: list[tuple[Key, Call, float, Any, Any]]) -> Any:
-        """The copies' events may be far from done, and waiting for them would slow the job."""
+    def _recorder_of(self, seen: list[tuple[Key, Call, float, Any, Any]]) -> Any:
+        """What records the step once its copies' events are done. Waiting for them here would slow the job."""
         trained, wrapped, one_stream = self._steps.was_trained, not compiler_in_use(), self._gpu.one_stream
         events = [ended for *_, ended in seen if ended]
 
@@ -266,7 +270,7 @@ class TracedSteps:
             rows: dict[tuple[Any, ...], list[float]] = {}
             for key, call, seconds, began, ended in seen:
                 identity = (self._stacks.number(key), call.name, call.kind, call.blocking, call.pinned)
-                copying = between(began, ended) if ended and (one_stream or call.blocking) else 0.0
+                copying = elapsed(began, ended) if ended and (one_stream or call.blocking) else 0.0
                 row = rows.setdefault(identity, [0, 0, 0.0, 0.0])
                 row[:] = row[0] + 1, row[1] + call.size, round(row[2] + seconds, 6), round(row[3] + copying, 6)
             calls = [[*identity, *row] for identity, row in rows.items()][:100]

@@ -20,7 +20,7 @@ from .ticker import Ticker
 INTERVAL = 0.008
 SWITCH_INTERVAL = 0.0005
 MOST_BYTES = 4 << 20  # for all workers together; later ones go unwatched
-THINNING = 60.0  # in the run's nth interval of so many seconds, one in n of the crews that live less than that reports
+THINNING = 60.0  # in the run's nth interval of so many seconds, one in n of the shorter-lived worker pools reports
 MOST_SITES = 12
 WATCHED_FOR = 300.0
 STUCK = 1.0  # seconds on one line, from which that is recorded; twice as many each time
@@ -33,7 +33,7 @@ class Worker:
         self._torch = torch
         self._path = os.path.join(folder, f"workers-{HOST}.jsonl")
         self._start_mark = os.path.join(folder, names.PYTHON_MARK)
-        self._end_mark, self._looked = os.path.join(folder, names.ENDED_MARK), clock()
+        self._end_mark, self._checked = os.path.join(folder, names.ENDED_MARK), clock()
         self._described: dict[int, dict[str, Any]] = {}
         self._stacks = Stacks(self._keep)
         self._thread, self._cpu_clock = threading.get_ident(), system.thread_clock()
@@ -55,9 +55,8 @@ class Worker:
             return False
         with contextlib.suppress(OSError):
             age, worker = time.time() - os.path.getmtime(self._start_mark), self._torch.utils.data.get_worker_info()
-            self._thinned = bool(
-                (worker.seed - worker.id) % (1 + int(max(0, age) / THINNING))
-            )  # alike in a worker pool
+            pool = worker.seed - worker.id  # the same in all workers of a pool
+            self._thinned = bool(pool % (1 + int(max(0, age) / THINNING)))
         sys.setswitchinterval(min(sys.getswitchinterval(), SWITCH_INTERVAL))
         self._ticker.start()
         multiprocessing.util.Finalize(None, self._finish, exitpriority=0)  # a forked worker runs no atexit hook
@@ -78,8 +77,8 @@ class Worker:
                 self._fetching, self._place = False, None
                 samples, self._unfinished = self._unfinished, {}
             self._made += 1
-            for key, tally in list(samples.items()):
-                self._sites[key] = [before + more for before, more in zip(self._sites.get(key, (0.0, 0.0)), tally)]
+            for key, times in list(samples.items()):
+                self._sites[key] = [before + more for before, more in zip(self._sites.get(key, (0.0, 0.0)), times)]
             spent = [1, *(after - then for after, then in zip(_readings(), before))]
             if self._first is None:  # it may open files or build an index once, which is part of starting
                 self._first = spent, self._sites
@@ -97,20 +96,20 @@ class Worker:
         cpu, self._cpu = self._cpu, self._cpu_clock()
         key, now = self._stacks.key(frame_of(self._thread)) if self._fetching else (), clock()
         if key:
-            tally = self._unfinished.setdefault(key, [0.0, 0.0])
-            tally[0] += seconds
-            tally[1] += self._cpu - cpu
-        self._mind_standstill(key, now)
-        if now - self._looked > 0.5:  # a persistent worker outlives a watched block
-            self._looked = now
+            times = self._unfinished.setdefault(key, [0.0, 0.0])
+            times[0] += seconds
+            times[1] += self._cpu - cpu
+        self._check_stuck(key, now)
+        if now - self._checked > 0.5:  # a persistent worker outlives a watched block
+            self._checked = now
             if os.path.exists(self._end_mark):
                 self._ticker.leave()
         if now - self._written > max(0.5, (now - self._began) / 2):
             self._write()
         return INTERVAL if now - self._began < WATCHED_FOR else 100 * INTERVAL
 
-    def _mind_standstill(self, key: Key, now: float) -> None:
-        """Only a finished batch takes that back, since the Ctrl-C that ends a hung job also moves its workers."""
+    def _check_stuck(self, key: Key, now: float) -> None:
+        """Record a line that it stands still on. Only a finished batch clears that, since Ctrl-C also moves it."""
         place = self._place = self._place if self._place and self._place[0] == key else (key, now)
         if key and key != self._stuck[0] and now - place[1] > self._patience:
             self._stuck, self._patience = (key, self._made), 2 * self._patience
@@ -144,7 +143,7 @@ class Worker:
                 **dict(zip(("batches", "seconds", "thread", "process", "queued"), (round(t, 6) for t in totals))),
                 "cpus": system.allowed_cpus(),
                 "threads": max(self._torch.get_num_threads(), opencv.getNumThreads() if opencv else 1),
-                "sampled": round(sum(tally[0] for tally in sites.values()), 5),
+                "sampled": round(sum(times[0] for times in sites.values()), 5),
                 "sites": [[self._frames(key), round(seconds, 5), round(cpu, 5)] for key, (seconds, cpu) in top],
             }
             append(self._path, encode(event))

@@ -1,4 +1,4 @@
-"""Which paths a trial made, and which it would have changed. All its processes share this, as a folder of notes.
+"""Which paths a trial made, and which it would have changed. All its processes share this, as a folder of small files.
 
 A trial that has an overlay needs none.
 """
@@ -16,7 +16,7 @@ from .. import names
 MADE = "made"
 KEPT = "kept"  # it was there before, and was kept from being overwritten or removed
 GONE = "gone"  # as far as the job knows
-COPIED = "copied"  # its stand-in began as a copy
+COPIED = "copied"  # its shadow file began as a copy
 
 _SYSTEM = ("/proc/", "/sys/")
 _MEMORY = "/dev/shm/"

@@ -1,4 +1,4 @@
-"""Where the barrier denies a write to an existing file, has Python's go to a stand-in, so that the job goes on.
+"""Wraps Python's file functions, so that a write which the barrier would deny is redirected and the trial goes on.
 
 This is no barrier itself. Under an overlay it is not used.
 """
@@ -123,7 +123,7 @@ class FileWrappers:
             original(src, dst, **options)
 
     def _describe(self, original: Any, path: Any, *args: Any, **kwargs: Any) -> None:
-        """A protected file keeps its times and permissions, as when `shutil.copy2` has written its stand-in."""
+        """A protected file keeps its times and permissions, as when `shutil.copy2` has written its shadow file."""
         if not self._log.protects(_resolved(path, kwargs.get("dir_fd")) or ""):
             original(path, *args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""All that the probe does beyond watching: the settings of `run --set`, and the guard and the stop of a trial."""
+"""All that the probe does beyond watching: the settings of `run --set`, and a trial's file wrappers and stopwatch."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Injection:
             self._plan = json.load(file)
         folder = os.path.dirname(plan_file)
         overrides = Overrides(folder, imports, careful=not self._plan["trial"])
-        overrides.hold_variables(self._plan["variables"])
+        overrides.pin_variables(self._plan["variables"])
         for override in self._plan["overrides"]:
             overrides.add(override)
         if not self._plan["trial"]:

@@ -40,7 +40,7 @@ class Overrides:
 
         self._imports.after(override["module"], attach)
 
-    def hold_variables(self, variables: dict[str, str | None]) -> None:
+    def pin_variables(self, variables: dict[str, str | None]) -> None:
         """Whatever the job assigns to these, they keep their values. None keeps one unset."""
         original = type(os.environ).__setitem__
 
@@ -138,17 +138,19 @@ class Overrides:
 
     def _autocast(self, torch: Any, override: dict[str, Any]) -> None:
         """A result that is one tensor comes back in float32, which the code after the model expects."""
-        dtype = getattr(torch, override["value"])
+        from ..backends import backend_for
+
+        dtype, backend = getattr(torch, override["value"]), backend_for(torch)
 
         def call(original: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
             if (
                 torch.is_autocast_enabled()
-                or not torch.cuda.is_initialized()
+                or not backend.is_initialized()
                 or not any(True for _ in args[0].parameters())
             ):
                 return original(*args, **kwargs)
             self._mark(override)
-            with torch.autocast("cuda", dtype=dtype):
+            with torch.autocast(backend.device_type, dtype=dtype):
                 result = original(*args, **kwargs)
             return result.float() if getattr(result, "dtype", None) is dtype else result
 

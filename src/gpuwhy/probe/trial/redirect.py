@@ -1,7 +1,7 @@
-"""What a trial without an overlay gets, instead of changing a file that was there before it.
+"""Copy-on-write for a trial that has no overlay file system: files that were there before it stay as they are.
 
-Writes go to a stand-in, and a removal is only pretended. Each path is a real one. A method that returns True has dealt
-with the call; after False, the call is harmless and must still be made.
+A write goes to a shadow file, and a removal is only logged. All paths are resolved ones. A method that returns True has
+dealt with the call; after False, the call is harmless and must still be made.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Redirector:
         return shadow
 
     def _is_journal(self, path: str) -> bool:
-        """SQLite would play a stand-in's journal into the real database, were it to find one beside that."""
+        """SQLite would play a shadow file's journal into the real database, were it to find one beside that."""
         database, _, ending = path.rpartition("-")
         return ending in _OF_A_DATABASE and self._log.has(database, KEPT)
 
@@ -53,12 +53,12 @@ class Redirector:
         log = self._log
         if log.protects(path):
             log.note(path, KEPT)
-        elif not self._is_journal(path) and not (log.has(path, MADE) and self._holds_only_the_gone(path)):
+        elif not self._is_journal(path) and not (log.has(path, MADE) and self._holds_only_removed(path)):
             return False
         log.note(path, GONE)
         return True
 
-    def _holds_only_the_gone(self, folder: str) -> bool:
+    def _holds_only_removed(self, folder: str) -> bool:
         inside = os.listdir(folder) if os.path.isdir(folder) and not os.path.islink(folder) else ()
         return bool(inside) and all(self._log.is_gone(os.path.join(folder, name)) for name in inside)
 
@@ -67,7 +67,7 @@ class Redirector:
         if not os.path.lexists(source):
             return False
         if not log.protects(source) and not log.protects(target):
-            self._take_along(source, target)
+            self._log_moved(source, target)
             return False
         if os.path.isdir(source) and not os.path.islink(source):
             log.note(source if log.protects(source) else target, KEPT)
@@ -78,7 +78,7 @@ class Redirector:
             os.unlink(source)
         return True
 
-    def _take_along(self, source: str, target: str) -> None:
+    def _log_moved(self, source: str, target: str) -> None:
         self._log.made(target)
         for parent, folders, files in () if os.path.islink(source) else os.walk(source):
             for path in (os.path.join(parent, name) for name in (*folders, *files)):

@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 from .. import datasets
 from ..names import WORKER_OBSTACLES
+from ..wrapping import wrap_as
 
 
 def against_workers(option: Callable[[str], Any], wanted: int) -> str | None:
@@ -34,4 +35,4 @@ def renew_workers_on_change(kind: Any) -> None:
             states[loader] = now
         return original(loader)
 
-    kind.__iter__ = disguised(__iter__, kind, "__iter__")
+    kind.__iter__ = wrap_as(__iter__, kind, "__iter__")

@@ -11,6 +11,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from .. import names
+from ..backends import backend_for
 from ..journal import clock
 from ..timing.phases import BACKWARD, FORWARD
 from ..timing.plan import planned_steps
@@ -92,7 +93,9 @@ class Stopwatch:
         marks.append(clock())
         # An optimizer or a trainer means that training is still to come, after a first evaluation.
         early = marks[-1] - marks[0] < self._wanted["most"]
-        if not self._trains and (len(marks) < FEWEST_STEPS or (early and self._session.notes.expects_training())):
+        if not self._trains and (
+            len(marks) < FEWEST_STEPS or (early and self._session.framework_calls.expects_training())
+        ):
             return
         if self._loop is None or self._loop.is_left():
             self._loop = Loop(sys._getframe())
@@ -149,7 +152,7 @@ class Stopwatch:
     def _is_exact(self) -> bool:
         """Whether the job has asked for runs that repeat exactly, in whichever of its files."""
         torch = sys.modules["torch"]
-        return bool(torch.backends.cudnn.deterministic or torch.are_deterministic_algorithms_enabled())
+        return bool(backend_for(torch).convolves_deterministically() or torch.are_deterministic_algorithms_enabled())
 
     def _touch(self, mark: str) -> None:
         with contextlib.suppress(OSError):

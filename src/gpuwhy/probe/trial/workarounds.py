@@ -1,4 +1,4 @@
-"""Spares a trial two costs of its barrier."""
+"""Works around two side effects of a trial's barrier: copies of mapped files, and renames that fail."""
 
 from __future__ import annotations
 
