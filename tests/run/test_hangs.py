@@ -96,6 +96,17 @@ def test_ranks_that_wait_for_each_other(bare):
     assert f"Rank 1 waits too, at train.py:{line_of(train, 'barrier')}." in run.finding("job-hung")["evidence"]
 
 
+def test_a_job_that_hangs_before_its_first_step(bare):
+    stuck = """
+        import os, threading, torch
+        optimizer = torch.optim.SGD(torch.nn.Linear(2, 2).parameters(), lr=0.1)
+        os.waitpid(os.fork() or os._exit(0), 0)
+        threading.Event().wait()  # hangs
+    """
+    train = script(bare, stuck)
+    assert_hangs(*hung(bare, CPU_PYTHON, train), train, "lock")
+
+
 @pytest.mark.simulated
 def test_a_kernel_that_never_ends(gpu):
     spins = """

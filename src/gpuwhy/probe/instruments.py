@@ -64,6 +64,8 @@ class Instruments:
         self._memory = Memory(torch, journal, stacks, steps, gpu, models, framework_calls)
         self._startup = Startup(torch, journal, stacks, gpu, self._memory.attach)
         self._rank = Rank(torch, journal, stacks, steps, intervals, gpu)
+        self._rank.on_join = self.sampler.pauses.start
+        self.sampler.pauses.has_optimizer = lambda: bool(framework_calls.optimizers())
         self._worker: Worker | None = None
         self._limit = int(os.environ.get(names.STEPS_VARIABLE) or sys.maxsize)
         self._planned = "SLURM_JOB_ID" not in os.environ  # the plan is needed only against a time limit
@@ -111,7 +113,7 @@ class Instruments:
             self._stop(now)
         was_calibrating, self.sampler.ignore_until = traced.calibrating, float("inf")
         was_threaded = steps.threaded
-        steps.update_threading(steps.trained_count > 0)
+        steps.update_threading(steps.count, steps.trained_count > 0)
         if steps.threaded:
             traced.postpone()
         elif steps.count >= traced.due:

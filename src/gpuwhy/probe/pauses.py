@@ -13,7 +13,8 @@ import threading
 import time
 from typing import Callable
 
-from . import names
+from . import names, system
+from .environment import number_in
 from .frames import frame_of
 from .journal import HOST, Journal, clock, encode
 from .stacks import Key, Stacks, both_ends, describe
@@ -37,6 +38,7 @@ class Pauses:
         self._journal, self._stacks = journal, stacks
         self._steps, self._intervals = steps, intervals
         self._wanted = names.TRIAL_VARIABLE not in os.environ  # a trial has a time limit of its own
+        self.has_optimizer: Callable[[], bool] = bool
         self.reset()
 
     def reset(self) -> None:
@@ -46,11 +48,14 @@ class Pauses:
         self.paused = 0.0  # since this moment
         self.gpu_stuck = 0.0  # set by the sampler: seconds in which the GPU has not finished the work that it had
         self._count = -1
+        self._main_clock: Callable[[], float] | None = None  # the main thread's CPU time
         self._place: tuple[Key, float] | None = None
         self._cpu = self._stepless = self._still = self._asleep = self._longest = 0.0
 
     def start(self) -> None:
         if self._wanted and not self._ticker.running and not self._journal.dormant and not self._steps.off:
+            if threading.current_thread() is threading.main_thread():
+                self._main_clock = system.thread_clock()
             self._ticker.start()
 
     def stop(self) -> None:
@@ -70,7 +75,8 @@ class Pauses:
     def _tick(self, seconds: float, late: float) -> float:
         steps = self._steps
         seconds = min(seconds, 2 * EVERY)  # a job that was suspended has not waited meanwhile
-        cpu, self._cpu = self._cpu, steps.cpu_clock()
+        cpu_clock = steps.cpu_clock if steps.thread else self._main_clock
+        cpu, self._cpu = self._cpu, cpu_clock() if cpu_clock else 0.0
         if self._has_stepped() or (steps.is_low_overhead and self._cpu - cpu > WORKING):
             self._resumed()
             return EVERY
@@ -80,13 +86,18 @@ class Pauses:
         self._stepless += seconds
         if place == self._place:
             self._still += seconds
-            self._asleep = self._asleep + seconds if self._cpu == cpu and thread == steps.thread else 0.0
+            asleep = cpu_clock and self._cpu == cpu and steps.thread in (thread, None)
+            self._asleep = self._asleep + seconds if asleep else 0.0
         else:
             self._moved(place)
-        if self._stepless >= SHORTEST:
+        if self._stepless >= SHORTEST and (steps.count or steps.phase or batches or self._is_stuck_in_start_up()):
             self.paused = self.paused or clock()
             self._write(place[0])
         return EVERY
+
+    def _is_stuck_in_start_up(self) -> bool:
+        """A launcher stands still too, but it has no optimizer and is no rank."""
+        return bool(self.paused or (self._still >= SHORTEST and (self.has_optimizer() or self._rank()[1] > 1)))
 
     def _moved(self, place: tuple[Key, float] | None) -> None:
         if self._steps.count > WARM_UP:
@@ -113,7 +124,7 @@ class Pauses:
             "time": time.time(),
             "since": self.paused,
             "steps": steps.count,
-            "trains": steps.trained or steps.was_trained,
+            "trains": steps.trained or steps.was_trained or (not steps.count and self.has_optimizer()),
             "rank": rank,
             "world": world,
             "still": self._still,
@@ -133,8 +144,10 @@ class Pauses:
             os.replace(f"{self._path}.new", self._path)
 
     def _rank(self) -> tuple[int | None, int]:
+        """Until the group is formed, the launcher's variables say how many ranks it is waiting for."""
         distributed = sys.modules.get("torch.distributed")
         with contextlib.suppress(Exception):  # there is no group, or it is being taken down
             if distributed and distributed.is_initialized():
                 return distributed.get_rank(), distributed.get_world_size()
-        return None, 1
+        world = number_in("WORLD_SIZE") or 1
+        return number_in("RANK") if world > 1 else None, world

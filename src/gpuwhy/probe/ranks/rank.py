@@ -7,7 +7,7 @@ import os
 import socket
 import sys
 import time
-from typing import Any
+from typing import Any, Callable
 
 from .. import private
 from ..environment import number_in, task_mark
@@ -32,6 +32,7 @@ class Rank:
     ) -> None:
         self._torch, self._journal, self._stacks = torch, journal, stacks
         self._steps, self._intervals, self._gpu = steps, intervals, gpu
+        self.on_join: Callable[[], None] = lambda: None
         self.reset()
 
     def reset(self) -> None:
@@ -56,6 +57,7 @@ class Rank:
         self.joined, self._journal.dormant = True, False
         self._set_identity(distributed.get_rank(), distributed.get_world_size(), self._group_id())
         self._write()
+        self.on_join()
 
     def _group_id(self) -> str | None:
         """The first rank to ask leaves a random number where the ranks have just met.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from threading import get_ident
+from threading import get_ident, local
 from typing import Any, Callable
 
 from .. import system
@@ -11,7 +11,8 @@ from ..gpu import Gpu
 from ..hooks import Hook
 from . import threads
 
-MANY_THREADS = 10  # changes of the thread that steps, after which steps can no longer be told apart
+# Changes of the thread that steps, after which steps can no longer be told apart. In a short run fewer are enough.
+MANY_SWITCHES, FEW_SWITCHES = 10, 4
 BRIEF, LASTING = 5, 200  # steps in a row by one thread: after so few a change counts, and so many undo all changes
 MARKED_CALLS = 8  # of a step's model calls, so many are followed by an event
 LONG_STEP = 0.003  # below this, an event after each call would cost more than it tells
@@ -30,6 +31,9 @@ class Phases:
         self.listeners: dict[str, Callable[[str], None]] = {}  # called at each change of phase; they must not raise
         self.model = 0
         self.thread: int | None = None
+        # Its own dict of `_local` identifies the thread, since one that has ended passes its number to the next.
+        self._local = local()
+        self._thread_dict: object = None
         self.cpu_clock: Callable[[], float] = float
         self.threaded = self.serves = False
         self.phases: dict[int, str] = {}  # by thread, in place of `phase` while `threaded`
@@ -39,19 +43,21 @@ class Phases:
         self._model_hook_off = False
         self._forwards = self._thread_switches = self._thread_since = 0
 
-    def _note_thread(self, step: int) -> None:
-        if self.thread != get_ident():
+    def _follow_thread(self, step: int) -> None:
+        if self._thread_dict is not self._local.__dict__:
+            self._thread_dict = self._local.__dict__
             self._thread_switches += self.thread is not None and step - self._thread_since < BRIEF
             self.thread, self.cpu_clock, self._thread_since = get_ident(), system.thread_clock(), step
         elif step - self._thread_since > LASTING:
             self._thread_switches = 0
 
-    def update_threading(self, trains: bool) -> None:
+    def update_threading(self, step: int, trains: bool) -> None:
         """Call between steps."""
         self.serves = not trains and (self.serves or (self.seconds > 0 and threads.is_serving()))
-        if 0 < self._thread_switches < MANY_THREADS and not trains and threads.in_request(sys._getframe()):
-            self._thread_switches = MANY_THREADS
-        self.threaded = self.serves or self._thread_switches >= MANY_THREADS
+        if 0 < self._thread_switches < MANY_SWITCHES and not trains and threads.in_request(sys._getframe()):
+            self._thread_switches = MANY_SWITCHES
+        enough = min(MANY_SWITCHES, max(FEW_SWITCHES, step // BRIEF))
+        self.threaded = self.serves or self._thread_switches >= enough
 
     def enter(self, phase: str) -> None:
         if self.threaded:

@@ -52,6 +52,7 @@ class SteplessSampler:
             sampler.switch_interval,
         )
         self._led, sampler.after_sample = sampler.leads, lambda: self._ticker.nudge()
+        self._pauses = sampler.pauses
         self._wanted = names.TRIAL_VARIABLE not in os.environ  # a trial is judged by its steps alone
         self._keys: set[Key] = set()
         self.reset()
@@ -74,6 +75,7 @@ class SteplessSampler:
         if self._is_needed and not self._ticker.running:
             self._slice, self._entered, self._cpu = Slice(self._steps.count), None, time.process_time()
             self._ticker.start()
+            self._pauses.start()  # a job can hang before its first step
 
     def stop(self) -> None:
         self._ticker.stop()

@@ -310,8 +310,8 @@ class Steps(Phases):
                 self._graph_steps += 1
                 if self._graph_steps == 2:
                     self._journal.add("graph", stack=self.graph_in_eval)
-        if self._thread_switches or self.thread != get_ident():
-            self._note_thread(self.count)
+        if self._thread_switches or self._thread_dict is not self._local.__dict__:
+            self._follow_thread(self.count)
         pattern = (self.was_fed, self._backwards, module if module == self._leader else 0)
         self._leader, self.calls = module, self._forwards
         self.pattern, self.alike = pattern, self.alike + 1 if pattern == self.pattern else 1
