@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import pytest
-
 from gpuwhy.advice.memory.remedies import remedy_for
+
 from gpuwhy.analyse import subjects
 from gpuwhy.facts.job import Call, Cost
 from gpuwhy.facts.memory import Contents, OomSnapshot

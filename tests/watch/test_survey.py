@@ -12,7 +12,7 @@ from gpuwhy.facts.job import Cost
 from gpuwhy.facts.machine import Gpu, Machine
 from gpuwhy.facts.watched import Profile, Program
 from gpuwhy.reports.watch.jobs import judged
-from gpuwhy.rules.device.course import is_starved
+from gpuwhy.rules.device.utilization import is_starved
 
 GIB = 1 << 30
 ASLEEP = {"clock": 210, "max_clock": 3100, "reasons": 1}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gpuwhy.facts.job import Job, Model
 from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, short_type
-from gpuwhy.report import Edit, Fix
+from gpuwhy.report import Edit
 
 
 class Accelerate(Framework):
@@ -33,18 +33,15 @@ class Accelerate(Framework):
             return None
         if made.values.get("cpu"):
             edit = Edit(made.location, "Accelerator(..., cpu=False)")
-            return WhyCpu("The CPU was asked for by name, with cpu=True.", made.location, Fix("", edits=(edit,)))
+            return WhyCpu("The CPU was asked for by name, with cpu=True.", made.location, edit)
         if made.values.get("device_placement") is False:
             reason = "With device_placement=False, Accelerate moves neither the model nor the batches."
-            return WhyCpu(
-                reason, made.location, Fix("", edits=(Edit(made.location, "Accelerator(..., device_placement=True)"),))
-            )
+            edit = Edit(made.location, "Accelerator(..., device_placement=True)")
+            return WhyCpu(reason, made.location, edit, "Let it move them.")
         if not job.note("accelerator.prepare_model"):
-            code = "model, optimizer, loader = accelerator.prepare(model, optimizer, loader)"
-            fix = Fix("Prepare the model before the loop, and use what comes back.", edits=(Edit(None, code),))
-            return WhyCpu(
-                "The model never went through accelerator.prepare, which is what moves it.", model.called_at, fix
-            )
+            reason = "The model never went through accelerator.prepare, which is what moves it."
+            edit = Edit(None, "model, optimizer, loader = accelerator.prepare(model, optimizer, loader)")
+            return WhyCpu(reason, model.called_at, edit, "Prepare the model before the loop, and use what comes back.")
         return None
 
     def precision_advice(self, dtype: str) -> str:

@@ -8,7 +8,7 @@ from typing import Mapping
 from gpuwhy.facts.job import Job, Loader, Model
 from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, keywords, positive, short_type
 from gpuwhy.location import Location
-from gpuwhy.report import Edit, Fix
+from gpuwhy.report import Edit
 
 _CHEAPER = (
     "Make each item cheap instead: resize the images once beforehand (fastai's resize_images), or cache what is "
@@ -37,6 +37,12 @@ class Fastai(Framework):
 
     def batch_option(self, job: Job) -> str:
         return "bs"
+
+    def set_batch(self, job: Job, loader: Loader | None, size: int, evaluates: bool) -> Edit | None:
+        return self.set_loader(job, loader, {"bs": size}) if loader and not evaluates else None
+
+    def set_8_bit_adam(self, job: Job, decoupled: bool) -> Edit | None:
+        return Edit(None, "Learner(..., opt_func=partial(OptimWrapper, opt=bitsandbytes.optim.AdamW8bit))")
 
     def compiling(self, job: Job) -> str | None:
         """A compiled model breaks a Learner's splitter, and renames the weights that it saves."""
@@ -70,20 +76,19 @@ class Fastai(Framework):
     def why_cpu(self, job: Job, model: Model) -> WhyCpu | None:
         if job.framework != self.name:
             return None
-        undone = "Moving only learn.model is not enough: each fit moves it back to where the loaders are."
+        action = "Move the loaders, not only learn.model: each fit moves it back to where they are."
         loaded = job.note("fastai.load")
         if loaded and loaded.values.get("cpu") is not False:
             named = "The CPU was asked for by name, with cpu=True." if loaded.values.get("cpu") else None
-            reason = named or "load_learner puts the model and its loaders on the CPU unless it is told not to."
-            return WhyCpu(
-                reason, loaded.location, Fix(undone, edits=(Edit(loaded.location, "load_learner(..., cpu=False)"),))
-            )
+            reason = named or "load_learner puts the model and its loaders on the CPU by default."
+            return WhyCpu(reason, loaded.location, Edit(loaded.location, "load_learner(..., cpu=False)"), action)
         asked = [note for note in job.notes if note.name.startswith("fastai.") and note.values.get("device") == "cpu"]
-        fix = Fix(undone, edits=(Edit(None, 'learn.dls.to("cuda"); learn.model.to("cuda")'),))
+        edit = Edit(None, 'learn.dls.to("cuda"); learn.model.to("cuda")')
         if asked:
-            return WhyCpu("The CPU was asked for by name, for the loaders.", asked[-1].location, fix)
+            return WhyCpu("The CPU was asked for by name, for the loaders.", asked[-1].location, edit, action)
         made = job.note("fastai.loaders")
-        return WhyCpu("fastai trains where the loaders are, which is the CPU.", made.location if made else None, fix)
+        reason = "fastai trains where the loaders are, which is the CPU."
+        return WhyCpu(reason, made.location if made else None, edit, action)
 
     def planned_steps(self, job: Job) -> int | None:
         fits = [note.values for note in job.notes if note.name == "fastai.fit" and "n_iter" in note.values]

@@ -27,9 +27,12 @@ class CallHook:
 
 @dataclass(frozen=True)
 class WhyCpu:
+    """Why a framework keeps the model on the CPU, and the edit that changes it."""
+
     reason: str
     location: Location | None
-    fix: Fix
+    edit: Edit
+    action: str = "Ask for the GPU."
 
 
 class Framework:
@@ -44,7 +47,6 @@ class Framework:
     launching: tuple[str, ...] = ()
     saves: tuple[str, ...] = ()  # a checkpoint, with the writing that follows torch.save
     accumulation = "divide the loss by {count}, and call optimizer.step() and zero_grad() only every {count} batches"
-    checkpointing = "torch.utils.checkpoint around each block"
     cudnn_benchmark = "torch.backends.cudnn.benchmark = True"
     fused_caveat = ""  # what keeps an optimizer from being made with fused=True
     saving = "Save less often, or only when the model has improved, and to a local disk."
@@ -65,6 +67,27 @@ class Framework:
     def accumulated(self, job: Job) -> int:
         """The batches that go into one update, as far as the framework was told."""
         return 1
+
+    def batch_multiple(self, job: Job, batch: int, evaluates: bool) -> int:
+        """How many times larger this batch is than the option that sets it."""
+        return 1
+
+    def set_batch(self, job: Job, loader: Loader | None, size: int, evaluates: bool) -> Edit | None:
+        """A DataLoader that has a batch_sampler refuses a batch_size, so its line must show that it has none."""
+        code = (loader and loader.made_at and loader.made_at.code) or ""
+        takes_size = "batch_sampler" not in code and ("batch_size" in code or code.endswith(")"))
+        return self.set_loader(job, loader, {"batch_size": size}) if loader and takes_size else None
+
+    def set_accumulation(self, job: Job, count: int) -> Edit | None:
+        """None where it takes more than one option."""
+        return None
+
+    def set_checkpointing(self, job: Job) -> Edit:
+        return Edit(None, "x = torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)  # for each block")
+
+    def set_8_bit_adam(self, job: Job, decoupled: bool) -> Edit | None:
+        """`decoupled` is AdamW's kind of weight decay."""
+        return Edit(None, f"optimizer = bitsandbytes.optim.Adam{'W' * decoupled}8bit(...)  # the same arguments")
 
     def merge_batches(self, job: Job, batch: int, accumulated: int) -> Edit | None:
         """How to set both the batch size and the number of batches in an update."""

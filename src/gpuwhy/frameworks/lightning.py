@@ -4,17 +4,24 @@ from __future__ import annotations
 
 from gpuwhy.facts.job import Job, Model
 from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, positive, version_of
-from gpuwhy.report import Edit, Fix
+from gpuwhy.report import Edit
 
 _NAMES = ("lightning.pytorch", "pytorch_lightning")
 _PLAN = ("max_epochs", "max_steps", "num_training_batches", "accumulate_grad_batches", "current_epoch")
+_AUTOMATIC = "lightning_module.automatic_optimization"
 
 
 class Lightning(Framework):
     name = "Lightning"
     packages = ("lightning", "pytorch_lightning", "lightning_fabric", "lightning_utilities", "torchmetrics")
     watches = tuple(
-        CallHook("lightning", f"{name}.trainer.trainer", "Trainer.__init__", ("accelerator", "detect_anomaly"), _PLAN)
+        CallHook(
+            "lightning",
+            f"{name}.trainer.trainer",
+            "Trainer.__init__",
+            ("accelerator", "detect_anomaly"),
+            (*_PLAN, _AUTOMATIC),
+        )
         for name in _NAMES
     )
     drives = tuple(f"{name}.trainer" for name in _NAMES)
@@ -33,16 +40,23 @@ class Lightning(Framework):
         trainer = job.note("lightning")
         return (trainer and positive(trainer.values.get("accumulate_grad_batches"))) or 1
 
+    def set_accumulation(self, job: Job, count: int) -> Edit | None:
+        """Lightning refuses it for a module that steps its optimizers itself."""
+        trainer = job.note("lightning")
+        if not trainer or trainer.values.get(_AUTOMATIC) is False:
+            return None
+        return Edit(trainer.location, self.accumulation.format(count=count))
+
     def why_cpu(self, job: Job, model: Model) -> WhyCpu | None:
         trainer = job.note("lightning")
         if not trainer or job.framework != self.name:
             return None
-        fix = Fix("", edits=(Edit(trainer.location, 'Trainer(..., accelerator="gpu", devices=1)'),))
+        edit = Edit(trainer.location, 'Trainer(..., accelerator="gpu", devices=1)')
         if trainer.values.get("accelerator") == "cpu":
-            return WhyCpu('The CPU was asked for by name, with accelerator="cpu".', trainer.location, fix)
+            return WhyCpu('The CPU was asked for by name, with accelerator="cpu".', trainer.location, edit)
         if () < version_of(trainer) < (2, 0):
-            return WhyCpu("Before version 2, Lightning's Trainer stays on the CPU unless told.", trainer.location, fix)
-        return WhyCpu("Lightning's Trainer decides the device, and moves the model there.", trainer.location, fix)
+            return WhyCpu("Before version 2, Lightning's Trainer stays on the CPU unless told.", trainer.location, edit)
+        return WhyCpu("Lightning's Trainer decides the device, and moves the model there.", trainer.location, edit)
 
     def anomaly_switch(self, job: Job) -> Edit | None:
         trainer = job.note("lightning")

@@ -31,6 +31,15 @@ class Mmengine(Framework):
     def batch_option(self, job: Job) -> str:
         return "train_dataloader.batch_size"
 
+    def set_batch(self, job: Job, loader: Loader | None, size: int, evaluates: bool) -> Edit | None:
+        """Before the first backward pass, neither the job nor its loader is known to train."""
+        key = "val_dataloader" if evaluates else "train_dataloader" if _starts_training(job) else "test_dataloader"
+        return Edit(job.config.get(key), f"{key} = dict(..., batch_size={size})")
+
+    def set_8_bit_adam(self, job: Job, decoupled: bool) -> Edit | None:
+        optimizer = f'dict(type="Adam{"W" * decoupled}8bit", ...)'
+        return Edit(job.config.get("optim_wrapper"), f"optim_wrapper = dict(..., optimizer={optimizer})")
+
     def compiling(self, job: Job) -> str | None:
         return "compile = True in the config"
 
@@ -50,6 +59,10 @@ class Mmengine(Framework):
 
     def precision_advice(self, dtype: str) -> str:
         return f'optim_wrapper = dict(type="AmpOptimWrapper", dtype="{dtype}", ...)'
+
+
+def _starts_training(job: Job) -> bool:
+    return job.trains or bool(job.note("runner.epochs") or job.note("runner.iterations"))
 
 
 def _key(job: Job, loader: Loader) -> str:

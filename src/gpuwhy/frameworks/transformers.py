@@ -11,6 +11,7 @@ from gpuwhy.report import Edit, Fix
 
 PERSISTENT_WORKERS_SINCE = (4, 36)
 PIPELINE_TAKES_GPU_SINCE = (4, 47)
+_BATCH_OPTIONS = ("per_device_train_batch_size", "per_device_eval_batch_size")
 
 
 class Transformers(Framework):
@@ -21,7 +22,7 @@ class Transformers(Framework):
             "arguments",
             "transformers.training_args",
             "TrainingArguments.__post_init__",
-            read=("use_cpu", "no_cuda", "per_device_train_batch_size", "gradient_accumulation_steps"),
+            read=("use_cpu", "no_cuda", *_BATCH_OPTIONS, "gradient_accumulation_steps"),
         ),
         CallHook("trainer.made", "transformers.trainer", "Trainer.__init__", trains_on="train_dataset"),
         CallHook("trainer", "transformers.trainer", "Trainer.train", read=("state.max_steps", "state.global_step")),
@@ -41,7 +42,6 @@ class Transformers(Framework):
     saves = ("transformers.trainer:_save_checkpoint",)
     launching = ("transformers.generation", "transformers.models", "transformers.optimization")
     accumulation = "gradient_accumulation_steps={count}"
-    checkpointing = "gradient_checkpointing=True"
     saving = (
         'Have Trainer save less often (save_strategy="steps" with a larger save_steps; with load_best_model_at_end, '
         "evaluate as seldom), and to a local disk. If you will never resume, save_only_model=True leaves out the "
@@ -62,6 +62,29 @@ class Transformers(Framework):
     def accumulated(self, job: Job) -> int:
         arguments = job.note("arguments")
         return (arguments and positive(arguments.values.get("gradient_accumulation_steps"))) or 1
+
+    def batch_multiple(self, job: Job, batch: int, evaluates: bool) -> int:
+        """Under DataParallel, Trainer's batch holds that of every GPU."""
+        arguments = job.note("arguments")
+        each = arguments and positive(arguments.values.get(_batch_argument(job, evaluates)))
+        return max(1, batch // each) if each else 1
+
+    def set_batch(self, job: Job, loader: Loader | None, size: int, evaluates: bool) -> Edit | None:
+        if not job.note("arguments"):
+            return Edit(loader.made_at if loader else None, f"pipe(..., batch_size={size})")
+        return self._set_argument(job, f"{_batch_argument(job, evaluates)}={size}")
+
+    def set_accumulation(self, job: Job, count: int) -> Edit | None:
+        return self._set_argument(job, f"gradient_accumulation_steps={count}")
+
+    def set_checkpointing(self, job: Job) -> Edit:
+        return self._set_argument(job, "gradient_checkpointing=True")
+
+    def set_8_bit_adam(self, job: Job, decoupled: bool) -> Edit | None:
+        return self._set_argument(job, 'optim="adamw_bnb_8bit"')
+
+    def _set_argument(self, job: Job, keyword: str) -> Edit:
+        return Edit(self.options_place(job), f"TrainingArguments(..., {keyword})")
 
     def merge_batches(self, job: Job, batch: int, accumulated: int) -> Edit | None:
         options = {"per_device_train_batch_size": batch, "gradient_accumulation_steps": accumulated}
@@ -93,18 +116,18 @@ class Transformers(Framework):
         arguments, pipeline = job.note("arguments"), job.note("pipeline")
         for option in ("use_cpu", "no_cuda"):
             if arguments and arguments.values.get(option):
-                fix = Fix("", edits=(Edit(arguments.location, f"TrainingArguments(..., {option}=False)"),))
-                return WhyCpu(f"The CPU was asked for by name, with {option}=True.", arguments.location, fix)
+                edit = self._set_argument(job, f"{option}=False")
+                return WhyCpu(f"The CPU was asked for by name, with {option}=True.", arguments.location, edit)
         if not pipeline:
             return None
         device = pipeline.values.get("device")
-        fix = Fix("", edits=(Edit(pipeline.location, "pipeline(..., device=0)"),))
+        edit = Edit(pipeline.location, "pipeline(..., device=0)")
         if device in ("cpu", -1):
-            return WhyCpu(f"The CPU was asked for by name, with device={device!r}.", pipeline.location, fix)
+            return WhyCpu(f"The CPU was asked for by name, with device={device!r}.", pipeline.location, edit)
         if () < version_of(pipeline) < PIPELINE_TAKES_GPU_SINCE:
-            return WhyCpu("Before Transformers 4.47 a pipeline stays on the CPU unless told.", pipeline.location, fix)
+            return WhyCpu("Before Transformers 4.47 a pipeline stays on the CPU unless told.", pipeline.location, edit)
         reason = "The pipeline was given a model or a device_map that keeps it on the CPU."
-        return WhyCpu(reason, pipeline.location, Fix("Drop any device_map, and name the device.", edits=fix.edits))
+        return WhyCpu(reason, pipeline.location, edit, "Drop any device_map, and name the device.")
 
     def data_parallel(self, job: Job) -> Note | None:
         wrapped = [note for note in job.notes if note.name == "data-parallel"]
@@ -125,3 +148,7 @@ class Transformers(Framework):
 
     def precision_advice(self, dtype: str) -> str:
         return f"TrainingArguments(..., {short_type(dtype)}=True), or for a pipeline, weights loaded as torch.{dtype}"
+
+
+def _batch_argument(job: Job, evaluates: bool) -> str:
+    return _BATCH_OPTIONS[evaluates or not job.note("trainer")]

@@ -13,8 +13,8 @@ from gpuwhy.render import plain
 from gpuwhy.report import Report
 
 BLOCKS = str.maketrans(plain.LEVELS, "▁▂▃▄▅▆▇█")
-COLOURS = {"busy": "green", "light": "", "uneven": "", "unknown": "dim"}  # any other state is a trouble
-TROUBLE = "yellow"
+COLOURS = {"busy": "green", "light": "", "uneven": "", "unknown": "dim"}  # any other state is a problem
+PROBLEM = "yellow"
 WIDEST_HISTORY, NARROWEST_HISTORY = 60, 8
 POINTS_A_COLUMN = 2  # more would average the bursts away
 WIDEST_NAME = 20
@@ -89,8 +89,8 @@ class Layout:
 
     def _sentences(self, index: int | None, detail: Detail) -> Iterator[Row]:
         for job in self._jobs:
-            colour = COLOURS.get(job["state"], TROUBLE)
-            if job["gpu"] == index and (detail.good_news or colour == TROUBLE):
+            colour = COLOURS.get(job["state"], PROBLEM)
+            if job["gpu"] == index and (detail.good_news or colour == PROBLEM):
                 yield from self._prose(job["verdict"], colour, detail, "" if index is None else "  ")
 
     def _lines(self) -> Iterator[Row]:

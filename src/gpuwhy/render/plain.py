@@ -35,7 +35,6 @@ _CONTENTS = {
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 LEVELS = "_.:-=+*#"
 _GAP = "  "
-NARROWEST_COLUMN = 8
 
 
 def printable(text: str, encoding: str | None = None) -> str:
@@ -66,35 +65,26 @@ def sparkline(values: Sequence[float], width: int = 60) -> str:
 
 
 def table(report: Report, public: bool = False, width: int | None = None) -> list[str]:
-    """With a `width`, long cells are folded within their columns."""
+    """Each row is one line, unless that would be longer than `width`."""
     if not report.table:
         return []
     columns = [list(map(printable, column)) for column in zip(report.table.header, *report.table.rows)]
     columns = [column for column in columns if not (public and column[0] in report.table.personal)]
-    widths = _column_widths(columns, width)
-    lines = []
-    for row in zip(*columns):
-        cells = [_folded(cell, room) for cell, room in zip(row, widths)]
-        for parts in itertools.zip_longest(*cells, fillvalue=""):
-            lines.append(_GAP.join(part.ljust(room) for part, room in zip(parts, widths)).rstrip())
-    return lines
+    cells, widths = list(zip(*columns)), [max(map(len, column)) for column in columns]
+    lines = [_GAP.join(map(str.ljust, row, widths)).replace("\n", " ").rstrip() for row in cells]
+    return _folded(cells, width) if width and max(map(len, lines)) > width else lines
 
 
-def _column_widths(columns: list[list[str]], width: int | None) -> list[int]:
-    """The widest columns give way first. A word is cut only when nothing else is left."""
-    widths = [max(map(len, column)) for column in columns]
-    words = [max(map(len, " ".join(column).split()), default=0) for column in columns]
-    for floors in (words, [NARROWEST_COLUMN] * len(columns)):
-        while width and sum(widths) + len(_GAP) * (len(widths) - 1) > width:
-            able = [index for index, floor in enumerate(floors) if widths[index] > floor]
-            if not able:
-                break
-            widths[max(able, key=lambda index: widths[index])] -= 1
-    return widths
+def _folded(cells: Sequence[Sequence[str]], width: int) -> list[str]:
+    from rich.console import Console  # only a terminal gives a width, and it has imported rich already
+    from rich.table import Column, Table
+    from rich.text import Text
 
-
-def _folded(cell: str, room: int) -> list[str]:
-    return cell.split("\n") if len(cell) <= room else textwrap.wrap(cell, room, break_on_hyphens=False)
+    grid = Table.grid(*(Column(overflow="fold") for _ in cells[0]), padding=(0, len(_GAP)))
+    for row in cells:
+        grid.add_row(*map(Text, row))
+    console = Console(width=width, force_jupyter=False, legacy_windows=False)
+    return ["".join(part.text for part in line).rstrip() for line in console.render_lines(grid, pad=False)]
 
 
 def lines_title(report: Report) -> str:

@@ -1,5 +1,9 @@
 from __future__ import annotations
 
+from dataclasses import replace
+from gpuwhy.advice.debugging import GPU_ERROR, NATIVE_CRASH
+from gpuwhy.advice.remedy import Remedy
+
 from gpuwhy.facts import Facts
 from gpuwhy.facts.endings import Ending
 from gpuwhy.facts.job import Job
@@ -9,31 +13,27 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import counted, duration
 
 DOC = """\
-The job ended with an error that gpuwhy does not know as a problem of the GPU, its set-up or the loader's workers, was
-killed by a signal, or exited with an error code. The job's own output says more. Steps that it made before are still
-judged. Ctrl-C, SIGTERM and `--steps` are no crash. In pasted text it is a segmentation fault or its like, or a
-notebook's dead kernel, where nothing else in the text gives a cause."""
+The job ended with an exception, a signal or an exit code for which gpuwhy knows no cause. Its own output says more.
+Ctrl-C, SIGTERM and `--steps` are no crash."""
 
-_LATE = (
-    "The GPU reports its errors late, so this line may be innocent. Run once with CUDA_LAUNCH_BLOCKING=1, or on the "
-    "CPU, to find the real one. A device-side assert is usually a label or an index that is out of range."
-)
-_NATIVE = "Run it again with PYTHONFAULTHANDLER=1, which prints the line that a crash in native code comes from."
-_OWN_OUTPUT = "gpuwhy saw no exception: see the end of the job's own output."
+_OWN_OUTPUT = Remedy("gpuwhy saw no exception: see the end of the job's own output.")
+_TRACEBACK = Remedy("gpuwhy knows no cause for this one: see the job's own traceback.")
 _BY_SIGNAL = {
-    **dict.fromkeys(("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"), _NATIVE),
-    "SIGKILL": "SIGKILL comes from outside: a user, a scheduler, or a system that is short of RAM. See their logs.",
-    "SIGHUP": "SIGHUP comes when the terminal or the SSH connection closes. Start long jobs under tmux or nohup.",
+    **dict.fromkeys(("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"), NATIVE_CRASH),
+    "SIGKILL": Remedy("SIGKILL comes from a user, a scheduler, or a system that is short of RAM: see their logs."),
+    "SIGHUP": Remedy("SIGHUP comes when the terminal or SSH connection closes: start long jobs under tmux or nohup."),
 }
 _DEATHS = {
     "native": (
         "The job crashed in native code, for a reason that gpuwhy cannot tell.",
-        f"{_NATIVE} A driver or a GPU library can be the cause, so try those too.",
+        replace(NATIVE_CRASH, settings=(), cautions=("A driver or a GPU library can be the cause, so check those.",)),
     ),
     "kernel": (
         "The notebook's kernel died, for a reason that gpuwhy cannot tell.",
-        "Run the same code as a script in a terminal, which shows its last words: often the RAM ran out, or a library "
-        "failed to load. Try the set-up too.",
+        Remedy(
+            "Run the same code as a script in a terminal, which shows the error, and check the set-up.",
+            alternatives=("Often the RAM ran out, or a library failed to load.",),
+        ),
     ),
 }
 _FAULT_ON_WINDOWS = 0xC0000000  # and above, such as an access violation
@@ -42,8 +42,9 @@ _FAULT_ON_WINDOWS = 0xC0000000  # and above, such as an access violation
 def check(facts: Facts) -> Finding | None:
     died = facts.symptom("died")
     if died:
-        summary, advice = _DEATHS[died.details["how"]]
-        return Finding(RULE.id, "error", "measured", summary, (died.quote,), fix=Fix(advice, ("gpuwhy check",)))
+        summary, remedy = _DEATHS[died.details["how"]]
+        fix = replace(remedy, commands=("gpuwhy check",)).as_fix(facts)
+        return Finding(RULE.id, "error", "measured", summary, (died.quote,), fix=fix)
     crash = facts.job and facts.job.crash
     if facts.job and not crash and facts.ending and facts.ending.how == "failed":
         return _without_exception(facts, facts.job, facts.ending)
@@ -60,7 +61,7 @@ def check(facts: Facts) -> Finding | None:
         f"The job stopped with an error {when if facts.job.steps else 'before its first step'}.",
         (crash.message,),
         crash.location,
-        Fix(_LATE if from_gpu else "gpuwhy knows no cause for this one: see the job's own traceback."),
+        (GPU_ERROR if from_gpu else _TRACEBACK).as_fix(facts),
     )
 
 
@@ -70,10 +71,10 @@ def _without_exception(facts: Facts, job: Job, ending: Ending) -> Finding | None
     code = ending.code or 0
     if code < 0:
         name = signal_name(-code)
-        what, advice = f"The job was killed by {name}", _BY_SIGNAL.get(name, f"Find out what sends it {name}.")
+        what, remedy = f"The job was killed by {name}", _BY_SIGNAL.get(name, Remedy(f"Find out what sends it {name}."))
     else:
         what = f"The {'job' if ending.own else 'command'} exited with code {hex(code) if code > 0xFFFF else code}"
-        advice = _NATIVE if code >= _FAULT_ON_WINDOWS else _OWN_OUTPUT
+        remedy = NATIVE_CRASH if code >= _FAULT_ON_WINDOWS else _OWN_OUTPUT
     # The last steps of a job that is killed are not in its record.
     when = f" after {'at least ' * (code < 0)}{counted(job.steps, 'step')}" if job.steps else ""
     evidence = ["It was last seen on this line, a moment before its end."] if ending.location else []
@@ -85,7 +86,7 @@ def _without_exception(facts: Facts, job: Job, ending: Ending) -> Finding | None
         f"{what}{when}.",
         tuple(evidence),
         ending.location,
-        Fix(advice),
+        remedy.as_fix(facts),
         {"exit_code": code},
     )
 

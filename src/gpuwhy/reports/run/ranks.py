@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from gpuwhy.rules.across_ranks import idle_line
+
 import collections
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -18,22 +20,8 @@ from gpuwhy.rules import GROUPS, judge
 from gpuwhy.rules.rank_words import named, place
 from gpuwhy.units import counted, duration, percent
 
-_ON_ANY_RANK = (*GROUPS["Placement"], *GROUPS["Memory"])  # these do not show in the pace of the others
-_HEADER = ("Rank", "Node", "Device", "Steps", "Step", "Busy", "Waits", "State", "Idle most at")
+_HEADER = ("Rank", "Node", "Device", "Steps", "Step", "Utilization", "Waits", "State", "Idle most at")
 _KEYS = ("host", "device", "gpu", "steps", "step_ms", "gpu_busy", "wait_share", "idle_share", "forward_ms", "location")
-_LIKE_WAITING = ("gpu-bound", "launch-bound", "sync-stall")
-
-
-def findings_of(subjects: Sequence[Subject], group: Group, chiefs: Sequence[Finding]) -> tuple[Finding, ...]:
-    """A busy GPU, a long backward pass or a slow read may only be the wait for a rank that left no record."""
-    unsure = _LIKE_WAITING if group.joined and group.missing else ()
-    found = {finding.id: finding for finding in chiefs if finding.id not in unsure}
-    shared = {finding.id for finding in judge(subjects[0].facts, _ON_ANY_RANK)[0]}  # some are folded under a cause
-    for subject in subjects[1:] if not group.death else ():
-        for finding in judge(subject.facts, _ON_ANY_RANK)[0]:
-            if finding.severity == "warning" and finding.id not in {*found, *shared}:
-                found[finding.id] = replace(finding, summary=f"On rank {subject.job.rank}: {finding.summary}")
-    return tuple(sorted(found.values(), key=lambda finding: not finding.is_problem))
 
 
 def with_ranks(report: Report, group: Group, subject: Subject, folders: Sequence[Path]) -> Report:
@@ -54,7 +42,7 @@ def with_ranks(report: Report, group: Group, subject: Subject, folders: Sequence
 
 
 def _row(rank: Rank, wait: float | None, straggler: bool) -> dict[str, Any]:
-    timing, gpu = rank.job and rank.job.timing, rank.gpu
+    timing, gpu, line = rank.job and rank.job.timing, rank.gpu, idle_line(rank)
     step = timing.step if timing else rank.step
     figures = {
         "step_ms": step and step * 1000,
@@ -70,7 +58,7 @@ def _row(rank: Rank, wait: float | None, straggler: bool) -> dict[str, Any]:
         "gpu": gpu and gpu.name,
         "steps": rank.steps,
         **{name: value and round(value, 3) for name, value in figures.items()},
-        "location": asdict(rank.line) if rank.line and rank.idle >= NOTABLE_IDLE else None,
+        "location": asdict(line) if line else None,
         "state": rank.state,
         "straggler": straggler,
     }
@@ -120,11 +108,11 @@ def _notes(group: Group, primary: int, straggles: bool) -> Iterator[str]:
     if len(group.ranks) > 1:
         yield f"Outside the table, the figures are those of rank {primary}, {why}."
     failed = [rank.number for rank in group.ranks if rank.state == "failed" and rank.number != primary]
-    victims = [rank.number for rank in group.ranks if rank.state == "cut-off"]
+    cut_off = [rank.number for rank in group.ranks if rank.state == "cut-off"]
     if death and failed:
         yield f"{named(failed).capitalize()} failed too."
-    if death and death.how == "error" and victims:
-        yield f"{named(victims).capitalize()} ended only because rank {death.rank} had."
+    if death and death.how == "error" and cut_off:
+        yield f"{named(cut_off).capitalize()} ended only because rank {death.rank} had."
     if group.restarts:
         cause = group.earlier if group.earlier and group.earlier.how == "error" else None
         after = f", last after rank {cause.rank} failed ({cause.message})" if cause else ""

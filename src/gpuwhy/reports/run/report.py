@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from gpuwhy.rules import across_ranks
+
 from functools import partial
 from pathlib import Path
 from typing import Any, Sequence
@@ -40,7 +42,9 @@ def report_of(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
 def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
     run, facts, job = found[0].run, found[0].facts, found[0].job
     findings, failures = judge(facts)
-    findings = ranks.findings_of(found, facts.group, findings) if facts.group else findings
+    findings = (
+        across_ranks.findings_of([one.facts for one in found], facts.group, findings) if facts.group else findings
+    )
     doubtful = found[0].died or wording.doubt_about_end(facts) or wording.is_starved(facts, job)
     report = Report(
         status_of(findings, enough_to_judge=bool(job.timing or job.period) and not doubtful),

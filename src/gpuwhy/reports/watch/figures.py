@@ -13,7 +13,8 @@ from gpuwhy.facts.watched import Watched, means
 from gpuwhy.prose import clipped
 from gpuwhy.report import Series, Table
 from gpuwhy.reports.check import gpu_list
-from gpuwhy.reports.watch.jobs import Judged
+from gpuwhy.reports.watch.wording import sentence
+from gpuwhy.rules.watched.states import Judged
 from gpuwhy.units import percent, size
 
 MOST_POINTS = 120
@@ -68,18 +69,18 @@ def _process(pid: int, seen: Watched, state: str | None, now: Moment, survey: Su
     }
 
 
-def job(judged: Judged, meant: bool) -> dict[str, Any]:
+def job(judged: Judged, asked_about: bool) -> dict[str, Any]:
     seen = judged.seen
     return {
         "pid": seen.pid,
         "name": seen.name,
         "state": judged.state,
-        "verdict": judged.sentence,
+        "verdict": sentence(judged),
         "gpu": seen.gpu and seen.gpu.index,
         "busy": None if seen.busy is None else round(seen.busy, 3),
         "cores": seen.effort and round(seen.effort.cores, 2),
         "workers": len(seen.workers),
-        "judged": meant,
+        "judged": asked_about,
     }
 
 
@@ -100,7 +101,7 @@ def table(rows: Sequence[Mapping[str, Any]]) -> Table | None:
         cells += map(_process_cells, jobs)
         others = len(gpu["processes"]) - len(jobs)
         cells += [(f"  {others} of the desktop", "", "", "", "", "")] if others else []
-    header = ("GPU", "Busy", "Memory", "Clock", "User", "Command")
+    header = ("GPU", "Utilization", "Memory", "Clock", "User", "Command")
     return Table(header, tuple(cells), personal=("User", "Command"), secret=("Command",)) if cells else None
 
 

@@ -19,9 +19,10 @@ from gpuwhy.facts.watched import Watched
 from gpuwhy.report import LineShare, Report, status_of
 from gpuwhy.reports.check import gpu_list
 from gpuwhy.reports.watch import figures, wording
-from gpuwhy.reports.watch.jobs import Judged, judged
+from gpuwhy.reports.watch.jobs import judged
+from gpuwhy.rules.watched.states import Judged, is_conclusive
 from gpuwhy.rules import GROUPS
-from gpuwhy.rules.device.course import MIN_SECONDS
+from gpuwhy.rules.device.utilization import MIN_SECONDS
 
 LIVE_WINDOW = 20.0  # seconds that the live view judges
 LONGEST_WINDOW = 600.0
@@ -34,7 +35,7 @@ class GpuWatcher:
     """It takes its first reading at once. Call `read` at intervals, and `report` at any time."""
 
     def __init__(self, environ: Mapping[str, str], pid: int | None, seconds: float | None) -> None:
-        """Without `seconds` it goes on for good."""
+        """Without `seconds` it never ends by itself."""
         if pid is not None and not _exists(pid):
             raise GpuwhyError(f"there is no process {pid}. `gpuwhy watch` lists the jobs with their pids.")
         inventory = inventories.take(environ)
@@ -46,7 +47,7 @@ class GpuWatcher:
         self._window.read()
         self._deadline = time.time() + seconds if seconds else None
         self._spy = Spy(keep, self._deadline) if pid else None
-        self._aim()
+        self._choose_stacks()
 
     @property
     def is_over(self) -> bool:
@@ -55,9 +56,9 @@ class GpuWatcher:
 
     def read(self) -> None:
         self._window.read()
-        self._aim()
+        self._choose_stacks()
 
-    def _aim(self) -> None:
+    def _choose_stacks(self) -> None:
         if self._spy and self._window.moments and not self._window.ended:
             job = _to_sample(Survey(list(self._window.moments)[-RECENT:], self._machine))
             self._spy.aim([job.pid, *job.workers[:MOST_WORKERS]] if job and job.pid else [])
@@ -76,16 +77,18 @@ class GpuWatcher:
     def report(self) -> Report:
         moments = list(self._window.moments)
         if not self.has_gpus and self._pid is None:
-            return replace(self._gpus, notes=("`gpuwhy check` tests each link from the GPU to PyTorch.",))
+            return replace(self._gpus, notes=("`gpuwhy check` tests everything from the GPU to PyTorch.",))
         if not moments:
             return Report("unknown", f"Process {self._pid} ended before anything was read.")
         survey = Survey(moments, self._machine)
         jobs, failures = judged([self._attached(job, survey) for job in survey.jobs], survey, moments, self._machine)
         chosen = [job for job in jobs if survey.is_chosen(job.seen)]
         # Where NVML's pids are not ours, any of its jobs may be the chosen one.
-        meant = [job for job in jobs if job.seen.program is None] if any(job.seen.doubtful for job in chosen) else []
+        asked_about = (
+            [job for job in jobs if job.seen.program is None] if any(job.seen.doubtful for job in chosen) else []
+        )
         shown = [job for job in jobs if job.seen.gpu or job in chosen or not self._pid]
-        return self._report(survey, moments, shown, [*chosen, *meant] if self._pid else jobs, failures)
+        return self._report(survey, moments, shown, [*chosen, *asked_about] if self._pid else jobs, failures)
 
     def _attached(self, job: Watched, survey: Survey) -> Watched:
         if not self._spy or not survey.is_chosen(job):
@@ -95,38 +98,45 @@ class GpuWatcher:
         return replace(job, attached=True, profile=profile_of(job, self._spy.rounds))
 
     def _report(
-        self, survey: Survey, moments: list[Moment], jobs: list[Judged], meant: list[Judged], failures: Sequence[str]
+        self,
+        survey: Survey,
+        moments: list[Moment],
+        jobs: list[Judged],
+        asked_about: list[Judged],
+        failures: Sequence[str],
     ) -> Report:
         seconds = moments[-1].time - moments[0].time
         faults = {rule.id for rule in GROUPS["Machine"]} if not self.has_gpus else set()
         findings = (
             *(finding for finding in self._gpus.findings if finding.id in faults),
-            *(finding for job in meant for finding in job.findings),
+            *(finding for job in asked_about for finding in job.findings),
         )
-        first = meant[0].seen if self._pid and meant else None
+        first = asked_about[0].seen if self._pid and asked_about else None
         rows = figures.gpus(self._inventory, moments, jobs, survey)
         measured = all(row["busy"] is not None for row in rows)
-        enough = any(job.state not in wording.OPEN for job in meant) if meant else measured and seconds >= MIN_SECONDS
         return Report(
-            status_of(findings, enough),
-            meant[0].sentence if meant else wording.no_jobs(len(rows), measured),
+            status_of(findings, is_conclusive(asked_about, measured, seconds)),
+            wording.sentence(asked_about[0]) if asked_about else wording.no_jobs(len(rows), measured),
             findings,
             {
                 "seconds": round(seconds, 1),
-                "jobs": [figures.job(job, not self._pid or job in meant) for job in jobs],
+                "jobs": [figures.job(job, not self._pid or job in asked_about) for job in jobs],
                 **({"gpu_busy": round(first.busy, 3)} if first and first.busy is not None else {}),
             },
-            (*failures, *self._unknown(survey, meant)),
-            (*(job.sentence for job in jobs if not meant or job is not meant[0]), *self._notes(survey, seconds)),
+            (*failures, *self._unknown(survey, asked_about)),
+            (
+                *(wording.sentence(job) for job in jobs if not asked_about or job is not asked_about[0]),
+                *self._notes(survey, seconds),
+            ),
             lines=_lines(first),
             series=figures.series(moments),
             gpus=rows,
             table=figures.table(rows),
         )
 
-    def _unknown(self, survey: Survey, meant: Sequence[Judged]) -> Iterator[str]:
+    def _unknown(self, survey: Survey, asked_about: Sequence[Judged]) -> Iterator[str]:
         yield from wording.unknown(survey, self._machine)
-        job = meant[0].seen if meant else None
+        job = asked_about[0].seen if asked_about else None
         if not self._spy or not job or not job.program or job.profile:
             return
         if (self._spy.refusal and not self._window.ended) or not job.program.python:

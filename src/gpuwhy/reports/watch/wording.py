@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from gpuwhy.rules.watched.states import Judged, State, is_too_early
+
 import importlib.util
 import shutil
 import site
@@ -14,53 +16,35 @@ from gpuwhy.collect import spy
 from gpuwhy.facts.machine import Machine
 from gpuwhy.facts.watched import Watched
 from gpuwhy.report import Finding
-from gpuwhy.rules.device.course import MIN_SECONDS, course_of
+from gpuwhy.rules.device.utilization import MIN_SECONDS, pattern_of
 from gpuwhy.units import counted, size
 
-# The most pressing comes first. "light" is a load that is low and no fault: a game, a desktop, an encoder.
-State = Literal["throttled", "starved", "sharing", "idle", "off-gpu", "busy", "light", "uneven", "unknown"]
-STATES: tuple[State, ...] = get_args(State)
-OPEN = ("off-gpu", "uneven", "unknown")  # none of these is a sign of health
-CAUSES = {
+_CAUSES = {
     "input-bound": "it waits for data",
     "host-bound": "the CPU does other work",
     "launch-bound": "its kernels are too small",
     "transfer-bound": "it waits for copies",
 }
-_STATES: dict[str, State] = {
-    "gpu-throttled": "throttled",
-    **dict.fromkeys((*CAUSES, "gpu-starved"), "starved"),
-    "gpu-shared": "sharing",
-    "idle-holds-memory": "idle",
-}
-_COURSES: dict[str, State] = {"busy": "busy", "bursts": "light", "low": "light", "uneven": "uneven", "idle": "idle"}
 
 
-def state_of(job: Watched, findings: Sequence[Finding]) -> State:
-    if job.gpu is None:
-        starting = job.program and job.program.torch and not findings and job.effort and job.effort.working
-        return "unknown" if job.doubtful or starting or job.seconds < MIN_SECONDS else "off-gpu"
-    found = [_STATES[finding.id] for finding in findings if finding.id in _STATES]
-    return min(found, key=STATES.index) if found else _COURSES.get(course_of(job), "unknown")
-
-
-def sentence(job: Watched, state: State, findings: Sequence[Finding], gpus: int) -> str:
-    if job.seconds < MIN_SECONDS or (job.gpu and course_of(job) == "early"):
+def sentence(judged: Judged) -> str:
+    job, state, findings, everywhere = judged
+    if is_too_early(job):
         return f"{job.label} has not been watched for long enough to judge."
     if job.gpu is None:
         return f"{job.label} {_on_no_gpu(job, state, findings)}."
-    gpu = f"GPU {job.gpu.index}" + (f" (one of its {gpus})" if gpus > 1 else "")
+    gpu = f"GPU {job.gpu.index}" + (f" (one of its {len(everywhere)})" if everywhere[1:] else "")
     return f"{job.label} {_on_a_gpu(job, state, {finding.id: finding for finding in findings}, gpu)}."
 
 
 def _on_a_gpu(job: Watched, state: State, findings: Mapping[str, Finding], gpu: str) -> str:
-    share = f"{job.busy or 0:.0%} of the time"
+    share, used = f"{job.busy or 0:.0%} of the time", f"its utilization of {gpu} is {job.busy or 0:.0%}"
     if state == "throttled":
         return f"is throttled: {findings['gpu-throttled'].summary.rstrip('.')}"
     if state == "starved":
-        cause = next((findings[name] for name in findings if name in CAUSES and job.profile), None)
-        why = f" because {CAUSES[cause.id]}" + (f" at {cause.location}" if cause.location else "") if cause else ""
-        return f"is starved{' in bursts' * (course_of(job) == 'bursts')}{why}: {gpu} works for it {share}"
+        cause = next((findings[name] for name in findings if name in _CAUSES and job.profile), None)
+        why = f" because {_CAUSES[cause.id]}" + (f" at {cause.location}" if cause.location else "") if cause else ""
+        return f"is starved{' in bursts' * (pattern_of(job) == 'bursts')}{why}: {used}"
     if state == "sharing":
         others = counted(len(job.rivals), "other job") if job.rivals[1:] else f"pid {job.rivals[0].pid}"
         if job.busy is None:
@@ -72,10 +56,10 @@ def _on_a_gpu(job: Watched, state: State, findings: Mapping[str, Finding], gpu: 
     if state == "busy" and job.other_gpus:
         return f"is busy: its GPUs work in turn or together, {gpu} {share}"
     return {
-        "busy": f"is busy: {gpu} works for it {share}",
+        "busy": f"is busy: {used}",
         "light": f"uses {gpu} {share}",
         "uneven": f"used {gpu} {share}, with a start, a stop or a pause: watch for longer",
-    }.get(state, f"is on {gpu}, but the driver does not give its share")
+    }.get(state, f"is on {gpu}, but the driver does not give its utilization")
 
 
 def _on_no_gpu(job: Watched, state: State, findings: Sequence[Finding]) -> str:
@@ -88,14 +72,14 @@ def _on_no_gpu(job: Watched, state: State, findings: Sequence[Finding]) -> str:
     if job.name in ("srun", "sbatch", "salloc"):
         return "is not the parent of its tasks, which Slurm starts itself: give a task's pid, on its node"
     if job.program and not job.program.python:
-        return "is not on any GPU, and is not a Python"
+        return "is not on any GPU, and is not a Python process"
     torch = job.program and (job.program.torch or job.program.driver is None)
     return "is not on any GPU" + ("" if torch else ", and has not loaded PyTorch")
 
 
 def no_jobs(gpus: int, measured: bool) -> str:
     if not measured:
-        return "No job shows on any GPU, but the driver does not say how busy they are."
+        return "No job shows on any GPU, but the driver does not give their utilization."
     return "No job is on the GPU." if gpus == 1 else f"No job is on any of the {gpus} GPUs."
 
 
@@ -103,7 +87,7 @@ def unknown(survey: Survey, machine: Machine) -> Iterator[str]:
     hidden = any(survey.unmatched) or any(job.doubtful for job in survey.jobs)
     if not survey.guess and (survey.refused or (survey.unmatched and hidden)):
         yield f"Which processes are on the GPU: {_why_unmatched(survey, machine)}"
-    if any(job.gpu and not job.desktop and course_of(job) == "hidden" for job in survey.jobs):
+    if any(job.gpu and not job.desktop and pattern_of(job) == "hidden" for job in survey.jobs):
         yield "Each process's share of a GPU: this driver gives only the whole GPU's."
 
 
@@ -119,7 +103,7 @@ def _why_unmatched(survey: Survey, machine: Machine) -> str:
 def why_no_stacks(job: Watched, refusal: spy.Refusal | None, machine: Machine) -> str:
     what = f"Where {job.label} spends its time"
     if refusal is None or not (job.program and job.program.python):
-        return f"{what}: only the stack of a Python can be read."
+        return f"{what}: only the stack of a Python process can be read."
     if refusal.why == "denied":
         return f"{what}: this system does not permit reading its stack. {_permit(job, machine)}"
     if refusal.why == "failed":

@@ -1,27 +1,26 @@
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.watched import Watched
 from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
-from gpuwhy.rules.device.course import course_of
+from gpuwhy.rules.device.utilization import pattern_of
 from gpuwhy.rules.info.gpu_bound import BUSY
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import times
 
 DOC = """\
-Another process computes on the same GPU, and the job's kernels take turns with its. The GPU looks busy, but only part
-of that work is this job's. A process that only holds memory is not reported, nor are the job's own ranks and workers.
-Programs that draw, such as the desktop, a browser or a game, count from 30% of the GPU's time, and others from 15%.
-
-Use another GPU, wait for the other process to end, or close what moves on the screen."""
+Another process computes on the same GPU, so utilization is high but only part of it is this job's. It counts from
+15% of the GPU's time, or 30% for the desktop and games. Use another GPU, or let one job end first."""
 
 MIN_SHARE, MIN_DESKTOP_SHARE = 0.15, 0.3  # of the GPU's time
 _ESTIMATE = "This driver gives no figure for each process, so both that and the job's own share are estimates."
 _APART = "Give each job a GPU of its own, or let one end first."
-_CLOSE = f"If it is a game, a video or another window that moves, close or minimise it. If not: {uncapitalised(_APART)}"
+_CLOSE = Fix("If it is a game, a video or another moving window, close or minimise it.", alternatives=(_APART,))
 
 
 def check(facts: Facts) -> Finding | None:
@@ -43,7 +42,7 @@ def check(facts: Facts) -> Finding | None:
         "likely" if other.own is None else "measured",
         f"The job shares its GPU with other work. Up to {times(gain)} faster alone.",
         (f"{who} keeps the GPU busy {other.share:.0%} of the time.", *([_ESTIMATE] if other.own is None else [])),
-        fix=Fix(_CLOSE if other.desktop else f"See whose it is. {_APART}", ("gpuwhy watch",)),
+        fix=replace(_CLOSE if other.desktop else Fix(f"See whose it is. {_APART}"), commands=("gpuwhy watch",)),
         data={"speedup": round(gain, 2), **({"pid": other.pid} if other.pid else {})},
     )
 
@@ -54,7 +53,7 @@ def _least(desktop: bool) -> float:
 
 def _from_outside(job: Watched) -> Finding | None:
     """Jobs hold each other up only on a GPU that is nearly full."""
-    if job.desktop or not job.rivals or (job.gpu_busy or 0) < BUSY or course_of(job) in ("early", "idle"):
+    if job.desktop or not job.rivals or (job.gpu_busy or 0) < BUSY or pattern_of(job) in ("early", "idle"):
         return None
     rival, shares = job.rivals[0], [rival.share for rival in job.rivals if rival.share is not None]
     desktop = rival.desktop and sum(other.share or 0 for other in job.rivals if not other.desktop) < MIN_SHARE
@@ -65,19 +64,20 @@ def _from_outside(job: Watched) -> Finding | None:
     evidence = [
         f"It has the GPU {job.busy:.0%} of the time, and other work has it {min(1.0, sum(shares)):.0%}."
         if shares
-        else f"The GPU is {job.gpu_busy:.0%} busy and both are awake. The driver does not give each one's share."
+        else f"GPU utilization is {job.gpu_busy:.0%}, and both are awake. The driver does not give each one's share."
     ]
-    strangers = job.program is None and rival.name is None
-    if strangers:
+    unseen = job.program is None and rival.name is None
+    if unseen:
         evidence.append("Neither can be seen from here, so they may be two processes of one job.")
     return Finding(
         RULE.id,
         "warning",
-        "measured" if shares and not strangers else "likely",
+        "measured" if shares and not unseen else "likely",
         f"{job.label} shares its GPU with {who}{more}.",
         tuple(evidence),
-        fix=Fix(_CLOSE if desktop else _APART),
+        fix=_CLOSE if desktop else Fix(_APART),
         data={"pid": rival.pid},
+        key_evidence=len(evidence),
     )
 
 

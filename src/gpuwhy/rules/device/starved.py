@@ -3,7 +3,7 @@ from __future__ import annotations
 from gpuwhy.facts import Facts
 from gpuwhy.facts.watched import Watched
 from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.device.course import is_starved
+from gpuwhy.rules.device.utilization import is_starved
 from gpuwhy.rules.rule import Rule
 
 DOC = """\

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from dataclasses import replace
+
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,14 +11,10 @@ from gpuwhy.report import Confidence, Finding, Fix
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-The driver holds the GPU's clocks down, because of heat or because it lacks power.
+The driver holds the GPU's clock down because of heat or lack of power: under 80% of its top clock with such a
+reason, or under half without one. Low clocks at idle are normal, and so is "SW Power Cap" under load.
 
-It is reported when a working GPU is under 80% of its top clock and the driver gives such a reason or the GPU \
-stands at its own temperature limit, or when a busy GPU runs at under half of its top clock. Low clocks on an idle \
-GPU are normal, and so is "SW Power Cap" on a GPU that works hard, unless it leaves under 30% of the top clock.
-
-Cool the GPU, and give it the power that it was built for. `nvidia-smi -q -d PERFORMANCE,TEMPERATURE,CLOCK` under \
-load shows the reasons."""
+`nvidia-smi -q -d PERFORMANCE,TEMPERATURE,CLOCK` shows the reasons while the job runs."""
 
 WORKING = 0.5  # the GPU utilization from which a reading says something about speed
 FILLED = 0.9
@@ -29,20 +27,24 @@ HOT = 87  # degrees; where the limit is not known, the point at which most GPUs 
 LOW_LIMIT = 70  # degrees
 SLOW_STATE = 5
 
-_COOL = "Cool it: clear the dust, check the fans and the airflow, and lift a laptop off the desk."
-_POWER = (
-    "Check its power: the cables and the supply, or on a laptop the original charger and the performance mode. "
-    "`nvidia-smi -q -d POWER` shows whether a lower limit was set."
+_COOL = Fix("Cool it: clear the dust, check the fans and the airflow, and lift a laptop off the desk.")
+_POWER = Fix(
+    "Check its power: the cables and the supply, or on a laptop the original charger and the performance mode.",
+    alternatives=("`nvidia-smi -q -d POWER` shows whether a lower limit was set.",),
 )
-_NOT_HOT = (
-    "A laptop lowers that limit on battery and in its quiet modes: plug in the original charger, choose the "
-    "performance mode, and check its firmware. On another GPU the memory may be hotter than the chip: check the "
-    "fans and the airflow."
+_EITHER = Fix(
+    "Check its cooling (dust, fans, airflow) and its power (cables, a laptop's charger and performance mode).",
+    alternatives=_POWER.alternatives,
 )
-_REASONS: dict[Slowdown, tuple[str, str]] = {
+_NOT_HOT = Fix(
+    "A laptop lowers that limit on battery: plug in the original charger, and choose the performance mode.",
+    alternatives=("Check the laptop's firmware.", "The VRAM may be hotter than the chip: check the fans and airflow."),
+)
+_LOW_LIMIT = Fix("That limit is unusually low: try the laptop's performance mode, and check its firmware and drivers.")
+_REASONS: dict[Slowdown, tuple[str, Fix]] = {
     "thermal": ("heat", _COOL),
     "power-brake": ("the power supply's brake signal", _POWER),
-    "hardware": ("heat or power (a hardware slowdown)", f"{_COOL} {_POWER}"),
+    "hardware": ("heat or power (a hardware slowdown)", _EITHER),
 }
 _CONFIRM = "nvidia-smi -q -d PERFORMANCE,TEMPERATURE,CLOCK"
 
@@ -50,7 +52,7 @@ _CONFIRM = "nvidia-smi -q -d PERFORMANCE,TEMPERATURE,CLOCK"
 class _Sign(NamedTuple):
     confidence: Confidence
     summary: str
-    advice: str
+    fix: Fix
     readings: list[Reading]
 
 
@@ -67,14 +69,14 @@ def _is_fault(reading: Reading) -> bool:
 
 
 def _by_reason(trace: GpuTrace, working: list[Reading]) -> _Sign | None:
-    for reason, (cause, advice) in _REASONS.items():
+    for reason, (cause, fix) in _REASONS.items():
         slowed = [reading for reading in working if reason in (reading.slowdowns or ())]
         if len(slowed) >= MIN_SHARE * len(working) and (_speed(trace, slowed) or 0) < FULL_CLOCK:
             peak = max(reading.temperature or 0 for reading in slowed)
             if reason == "thermal" and 0 < peak < LOW_LIMIT:
                 summary = f"{trace.label} is slowed by its driver for a temperature limit, though at only {peak:.0f} C."
                 return _Sign("measured", summary, _NOT_HOT, slowed)
-            return _Sign("measured", f"{trace.label} is slowed by its driver because of {cause}.", advice, slowed)
+            return _Sign("measured", f"{trace.label} is slowed by its driver because of {cause}.", fix, slowed)
     return None
 
 
@@ -86,10 +88,8 @@ def _by_heat(trace: GpuTrace, working: list[Reading]) -> _Sign | None:
         return None
     peak = max(reading.temperature or 0 for reading in hot)
     point = f"and slows itself from {limit:.0f} C" if limit else "where GPUs slow themselves"
-    advice = _COOL
-    if limit and limit < LOW_LIMIT:
-        advice = "That limit is unusually low: try the laptop's performance mode, and check its firmware and drivers."
-    return _Sign("likely", f"{trace.label} is at {peak:.0f} C, {point}.", advice, hot)
+    fix = _LOW_LIMIT if limit and limit < LOW_LIMIT else _COOL
+    return _Sign("likely", f"{trace.label} is at {peak:.0f} C, {point}.", fix, hot)
 
 
 def _by_clock(trace: GpuTrace, working: list[Reading]) -> _Sign | None:
@@ -101,7 +101,7 @@ def _by_clock(trace: GpuTrace, working: list[Reading]) -> _Sign | None:
         return None
     capped = any("power-cap" in (reading.slowdowns or ()) for reading in slow)
     cause = "held down by its power limit" if capped else "far below its full speed"
-    return _Sign("likely", f"{trace.label} is busy, but {cause}.", _POWER if capped else f"{_POWER} {_COOL}", slow)
+    return _Sign("likely", f"{trace.label} is busy, but {cause}.", _POWER if capped else _EITHER, slow)
 
 
 def _is_slow(reading: Reading, top: float) -> bool:
@@ -129,15 +129,13 @@ def _speed(trace: GpuTrace, readings: list[Reading]) -> float | None:
 
 
 def _finding(trace: GpuTrace, sign: _Sign) -> Finding:
-    evidence = []
+    speed, fix = _speed(trace, sign.readings), sign.fix
+    evidence = [f"Its clock is {speed:.0%} of its top {trace.max_clock:.0f} MHz."] if speed else []
     if len(trace.readings) > 1:
         evidence.append(f"That holds for {len(sign.readings)} of its {len(trace.readings)} readings.")
-    speed = _speed(trace, sign.readings)
-    if speed:
-        evidence.append(f"Its clock is then {speed:.0%} of its top {trace.max_clock:.0f} MHz.")
-    commands = (_CONFIRM,) if sign.confidence == "likely" else ()
-    advice = sign.advice + (" To confirm it, run this while the job does." if commands else "")
-    return Finding(RULE.id, "warning", sign.confidence, sign.summary, tuple(evidence), fix=Fix(advice, commands))
+    if sign.confidence == "likely":
+        fix = replace(fix, text=f"{fix.text} To confirm it, run this while the job does.", commands=(_CONFIRM,))
+    return Finding(RULE.id, "warning", sign.confidence, sign.summary, tuple(evidence), fix=fix)
 
 
 def check(facts: Facts) -> Finding | None:

@@ -1,17 +1,17 @@
 from __future__ import annotations
 
+from gpuwhy.advice.memory import release
+from gpuwhy.advice.own_code import fix_for, installed_package
 from gpuwhy.facts import Facts
 from gpuwhy.prose import uncapitalised
-from gpuwhy.report import Edit, Finding, Fix, Severity
+from gpuwhy.report import Finding, Severity
+from gpuwhy.rules.memory.breakdown import contents_in_words
 from gpuwhy.rules.memory.leak import EFFECTS
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-A model in eval mode runs with gradients on, and no backward pass follows. `model.eval()` does not switch gradients off,
-so every layer's output is kept for nothing, which takes several times the memory.
-
-Wrap the loop in `torch.no_grad()`. It is an error when the GPU ran out there, a warning when the GPU is over half
-full or the graphs pile up, and otherwise information."""
+A model in eval mode runs with gradients on, so every layer's output stays in VRAM for a backward pass that never
+comes. Wrap the loop in `torch.no_grad()`. It is a warning once half the GPU is full, or the graphs pile up."""
 
 TIGHT = 0.5  # of the GPU
 
@@ -34,18 +34,9 @@ def check(facts: Facts) -> Finding | None:
             ("info" if job.crash else "warning") if oom.survived else "error",
             f"Out of GPU memory: {uncapitalised(summary)}",
         )
-    return Finding(
-        RULE.id,
-        severity,
-        "measured",
-        summary,
-        (),
-        location,
-        Fix(
-            "model.eval() does not switch gradients off. Unless you need them here, put this around the loop.",
-            edits=(Edit(None, "with torch.no_grad():"),),
-        ),
-    )
+    fix = fix_for(facts, release.no_grad(installed_package(job)))
+    evidence = (contents_in_words(oom.contents),) if oom and fatal else ()
+    return Finding(RULE.id, severity, "measured", summary, evidence, location, fix)
 
 
 RULE = Rule("grad-in-eval", "Evaluation builds a graph that nothing uses", DOC, check, ("memory-leak", *EFFECTS))

@@ -1,22 +1,20 @@
 from __future__ import annotations
 
+from gpuwhy.advice.memory import release
+from gpuwhy.advice.own_code import fix_for, installed_package
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.memory import Leak
-from gpuwhy.report import Finding, Fix, Severity
+from gpuwhy.report import Finding, Severity
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import counted, size
 
 DOC = """\
-The job keeps something on the GPU from every step, so its memory grows until the GPU is full. The usual causes are a
-list of outputs, or a running total of a loss that still has its graph.
-
-Keep a number (`loss.item()`) or a copy on the CPU (`output.detach().cpu()`). It is a warning when the GPU would be
-full within 100,000 steps. Inputs of varying length are not a leak, and neither is memory that is let go at the end of
-each epoch."""
+The job keeps a GPU tensor from every step, usually in a list of outputs or a running total of the loss. Keep
+`loss.item()` or `output.detach().cpu()` instead. It is a warning when VRAM would be full within 100,000 steps."""
 
 SOON = 100_000  # steps
-CULPRIT = 0.25  # of the GPU, that a leak must have taken to be the cause of running out
+CAUSAL_SHARE = 0.25  # of the GPU, that a leak must have taken to be the cause of running out
 EFFECTS = ("oom-workload-too-large", "oom-fragmentation")
 
 
@@ -34,7 +32,7 @@ def check(facts: Facts) -> Finding | None:
     rate = f"{size(leak.per_step)} a step"
     severity: Severity = "warning" if leak.steps_left < SOON and not _ends_first(facts.job, leak) else "info"
     summary = f"GPU memory leaks, {rate}: the GPU will be full in about {counted(leak.steps_left, 'more step')}."
-    if oom and not (oom.survived and facts.job.crash) and leak.per_step * oom.steps > CULPRIT * oom.room:
+    if oom and not (oom.survived and facts.job.crash) and leak.per_step * oom.steps > CAUSAL_SHARE * oom.room:
         severity, summary = (
             "error",
             f"Out of GPU memory after {counted(oom.steps, 'step')}, through a leak of {rate}.",
@@ -50,10 +48,7 @@ def check(facts: Facts) -> Finding | None:
         summary,
         tuple(evidence),
         leak.referrer or leak.maker,
-        Fix(
-            "Keep a number, loss.item(), or a copy on the CPU, output.detach().cpu(), in place of the tensor itself. "
-            "torch.cuda.empty_cache() cannot free what is still referred to."
-        ),
+        fix_for(facts, release.stop_leak(installed_package(facts.job))),
         {
             "mb_per_step": round(leak.per_step / (1 << 20), 3),
             "steps_left": 0 if severity == "error" else leak.steps_left,

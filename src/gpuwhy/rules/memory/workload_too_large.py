@@ -1,72 +1,78 @@
 from __future__ import annotations
 
-from gpuwhy.advice.memory.remedies import contents_in_words, remedy_for
+from dataclasses import replace
+
+from gpuwhy.advice.memory import workload
+from gpuwhy.advice.memory.demand import Demand, demand_of
+from gpuwhy.advice.own_code import fix_for
 from gpuwhy.facts import Facts
-from gpuwhy.report import Finding, Fix
-from gpuwhy.rules.memory.account import GIB, Account, account_for
+from gpuwhy.facts.memory import OomSnapshot
+from gpuwhy.report import Finding
+from gpuwhy.rules.memory.breakdown import GIB, Breakdown, breakdown_for, contents_in_words
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import size
 
 DOC = """\
-The job's own live tensors, with the new one, need more than the GPU has.
+The job's own tensors need more VRAM than the GPU has. `torch.cuda.empty_cache()` does not help.
 
-Lower the batch size (gradient accumulation keeps the effective batch), shorten the inputs, use mixed precision or \
-gradient checkpointing, or load the weights in fewer bits. `torch.cuda.empty_cache()` does not help: torch has \
-already done the same before it raises. One message cannot tell this from a leak: suspect one if many steps ran \
-first. Under `gpuwhy run` the finding names the largest consumer, its fix and the saving, or says that nothing will \
-fit."""
+`gpuwhy run` tells whether the batch, the weights or the optimizer state is too large, and gives the one change that
+fits. A pasted error cannot tell this from a leak: suspect one if many steps ran first."""
 
-_SHRINK = (
-    "Lower the batch size (gradient accumulation keeps the effective batch) or the input size. At batch size 1: "
-    "mixed precision, gradient checkpointing, or 16- or 4-bit weights. Evaluate under torch.no_grad(). If many steps "
-    "ran first, look for tensors kept from step to step, such as total += loss without .item()."
-)
-_BEFORE_ANY_STEP = (
-    "It ran out before its first step. Keep the data on the CPU and move one batch at a time, and read checkpoints "
-    "with "
-    'torch.load(path, map_location="cpu").'
-)
-_USELESS = "torch.cuda.empty_cache() will not help."
+_SMI = ("nvidia-smi",)
 
 
-def _refused_though_free(account: Account) -> bool:
-    figures = account.figures
-    return (figures.free or 0) > (figures.requested or 0) + GIB // 2 and not account.over_its_limit
+def _refused_though_free(breakdown: Breakdown) -> bool:
+    figures = breakdown.figures
+    return (figures.free or 0) > (figures.requested or 0) + GIB // 2 and not breakdown.over_its_limit
 
 
 def check(facts: Facts) -> Finding | None:
-    account = account_for(facts, "oom-workload-too-large")
-    if not account:
+    breakdown = breakdown_for(facts, "oom-workload-too-large")
+    if not breakdown:
         return None
-    figures = account.figures
+    figures, job = breakdown.figures, facts.job
+    oom = job and job.memory.oom
+    general = workload.unmeasured(breakdown.symptom.location, before_any_step=bool(oom and not oom.steps))
     if figures.allocated is None or figures.requested is None or figures.total is None:
         summary = "Out of GPU memory. The job probably needs more than the GPU has, but the message lacks the figures."
-        advice = f"First see whether something else holds the GPU. If not: {_SHRINK}"
-        return account.finding("likely", summary, Fix(advice, ("nvidia-smi",)))
+        general = replace(general, cautions=("First see whether something else holds the GPU.",), commands=_SMI)
+        return breakdown.finding("likely", summary, fix_for(facts, general))
     need = size(figures.allocated + figures.requested)
-    if account.over_its_limit:
+    if breakdown.over_its_limit:
         summary = f"Out of GPU memory: the job needs {need} or more, and is limited to {size(figures.allowed or 0)}."
-        return account.finding("measured", summary, Fix(f"Raise its set_per_process_memory_fraction. Or: {_SHRINK}"))
-    if _refused_though_free(account):
+        return breakdown.finding("measured", summary, workload.RAISE_LIMIT.as_fix(facts))
+    if _refused_though_free(breakdown):
         summary = f"Out of GPU memory at {need}, although the driver reports enough as free."
-        advice = (
-            "On Windows and WSL the GPU's memory must also fit in RAM plus the paging file: use fewer loader "
-            "workers, close programs or enlarge the paging file. Elsewhere, another process may have held the GPU "
-            "for a moment. A smaller batch helps in both cases."
-        )
-        return account.finding("likely", summary, Fix(advice, ("nvidia-smi",)))
-    summary = f"Out of GPU memory: the job's own tensors need {need} or more, on a GPU of {size(figures.total)}."
+        return breakdown.finding("likely", summary, workload.REFUSED.as_fix(facts))
     notes = ["DataParallel gathers every GPU's outputs on the first one."] if facts.symptom("data-parallel") else []
-    oom = facts.job and facts.job.memory.oom
-    remedy = remedy_for(facts.job, oom) if facts.job and oom else None
-    if not oom or not remedy:
-        advice = _BEFORE_ANY_STEP if oom and not oom.steps else _SHRINK
-        return account.finding("measured", summary, Fix(f"{advice} {_USELESS}"), *notes)
-    held = f"It held {contents_in_words(oom.contents)}." if oom.steps else "It ran out before its first step."
-    fix = Fix(f"{remedy.advice} {_USELESS}")
-    return account.finding(
-        "measured", summary, fix, held, remedy.evidence, *notes, consumer=remedy.consumer, **remedy.data
-    )
+    demand = demand_of(job, oom) if job and oom else None
+    if not job or not oom or not demand:
+        summary = f"Out of GPU memory: the job's own tensors need {need} or more, on a GPU of {size(figures.total)}."
+        return breakdown.finding("measured", summary, fix_for(facts, general), *notes, shown=1 + len(notes))
+    plan = workload.plan_for(facts, job, oom, demand)
+    cause, *evidence = _cause(oom, demand)
+    fix = fix_for(facts, plan.remedy)
+    return breakdown.finding("measured", f"Out of GPU memory: {cause}.", fix, *evidence, *notes, **plan.data)
 
 
-RULE = Rule("oom-workload-too-large", "The job needs more GPU memory than the GPU has", DOC, check)
+def _cause(oom: OomSnapshot, demand: Demand) -> tuple[str, ...]:
+    """A clause for the summary, then the evidence."""
+    room, given = size(oom.room), oom.input
+    if demand.too_large == "weights":
+        count = f"The model has {oom.model_count:,} parameters." if oom.model_count else contents_in_words(oom.contents)
+        return f"the model's weights take {size(demand.weights)}, and there is room for {room}", count
+    if demand.too_large == "training state":
+        return (
+            f"training needs {size(demand.fixed)} at any batch size, and there is room for {room}",
+            f"That is {size(demand.weights)} of weights, {size(demand.gradients)} of gradients and "
+            f"{size(demand.state)} of optimizer state.",
+        )
+    batch = f"a batch of {given.batch:,}" if given and oom.fed else "one batch"
+    if given and given.shape and not oom.fed:
+        batch = f"an input of shape {list(given.shape)}"
+    if given and 1 in (given.batch, oom.least_failed):
+        batch = "even a batch of 1"
+    return f"{batch} does not fit in {room}", contents_in_words(oom.contents)
+
+
+RULE = Rule("oom-workload-too-large", "The job ran out of GPU memory", DOC, check)

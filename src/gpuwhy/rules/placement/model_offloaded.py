@@ -1,14 +1,13 @@
 from __future__ import annotations
 
+from gpuwhy.advice.memory.workload import OFFLOADED
 from gpuwhy.facts import Facts
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-With `device_map="auto"`, the weights that do not fit in the GPU's free memory are left in RAM or on disk and fetched
-on every forward pass. That is many times slower, and such a model cannot be moved; a quantised one refuses to load.
-
-Load it in 16 or 4 bits, free the GPU, or take a smaller model. `model.hf_device_map` shows where each part is."""
+With `device_map="auto"`, weights that do not fit in VRAM stay in RAM or on disk, which is many times slower. Load
+them in 16 or 4 bits, or free the GPU. `model.hf_device_map` shows where each part is."""
 
 
 def _has_no_gpu(facts: Facts) -> bool:
@@ -30,15 +29,11 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         "error" if refused else "warning",
         "measured",
-        f"The model did not fit in the GPU's free memory, so device_map left part of it {place}, {outcome}.",
+        f"The model did not fit in the free VRAM, so device_map left part of it {place}, {outcome}.",
         (symptom.quote,),
         symptom.location,
-        Fix(
-            "Close what else holds the GPU, including an earlier copy of the model in the same notebook. Load the "
-            "weights in 16 bits (torch_dtype=torch.float16) or, if they already are, in 4 "
-            "(quantization_config=BitsAndBytesConfig(load_in_4bit=True)). Failing that, it takes a smaller model or "
-            "a larger GPU."
-        ),
+        OFFLOADED.as_fix(facts),
+        key_evidence=0,
     )
 
 

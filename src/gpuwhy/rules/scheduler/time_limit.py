@@ -9,22 +9,18 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration
 
 DOC = """\
-The scheduler ended the job because the time that it had asked for ran out. Nothing is wrong with the GPU.
-
-Ask for more with `#SBATCH --time`, up to the partition's maximum. For longer work, save checkpoints and resume from
-them in a new job.
-
-Under `gpuwhy run` the warning comes within seconds of the first steps, from their pace and the number of steps that the
-framework or the script's `range(...)` loops plan. A job that stops early may still fit."""
+The job needs more time than it asked the scheduler for. Raise `#SBATCH --time`, or save checkpoints and resume in a
+new job. `gpuwhy run` warns within seconds, from the step time and the planned number of steps."""
 
 TOLERANCE = 1.02
 MARGIN = 1.2
+_RESUME = "Save checkpoints, and resume in a new job."
 
 
 def check(facts: Facts) -> Finding | None:
     symptom = facts.symptom("time-limit")
     if not symptom:
-        return _foreseen(facts.job.allowance) if facts.job and facts.job.allowance else None
+        return _predicted(facts.job.allowance) if facts.job and facts.job.allowance else None
     job = symptom.details.get("job")
     return Finding(
         RULE.id,
@@ -33,14 +29,14 @@ def check(facts: Facts) -> Finding | None:
         f"The scheduler ended {f'job {job}' if job else 'the job'} because its time ran out.",
         (symptom.quote,),
         fix=Fix(
-            "Ask for more time (in Slurm, #SBATCH --time=D-HH:MM:SS; `sinfo` lists each partition's maximum), or save "
-            "checkpoints and resume in a new job.",
+            "Ask for more time: in Slurm, `#SBATCH --time=D-HH:MM:SS`.",
             (f"sacct -j {job} --format=JobID,Elapsed,Timelimit,State",) if job else (),
+            alternatives=("`sinfo` lists each partition's maximum.", _RESUME),
         ),
     )
 
 
-def _foreseen(allowance: Allowance) -> Finding | None:
+def _predicted(allowance: Allowance) -> Finding | None:
     if allowance.needed <= allowance.left * TOLERANCE:
         return None
     minutes = math.ceil(MARGIN * (allowance.used + allowance.needed) / 60)
@@ -52,8 +48,9 @@ def _foreseen(allowance: Allowance) -> Finding | None:
         f"The job will outlast its allocation: to make all its {allowance.steps:,} steps it needs "
         f"{duration(allowance.needed)} more, and {duration(max(0, allowance.left))} are left.",
         fix=Fix(
-            f"Unless it stops early, submit it with --time={limit}, or save checkpoints and resume in a new job.",
+            "Unless it stops early, submit it with a longer limit.",
             edits=(Edit(None, f"#SBATCH --time={limit}"),),
+            alternatives=(_RESUME,),
         ),
         data={"needed_s": round(allowance.needed), "left_s": round(allowance.left)},
     )

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy.rules import RULES as EVERY
-from gpuwhy.rules.watched import lines, off_gpu, spill
+from gpuwhy.rules.watched import lines, off_gpu
 
-_VARIANTS = {"model-on-cpu": off_gpu.check, **lines.CHECKS, "memory-spill": spill.check}
+_VARIANTS = {"model-on-cpu": off_gpu.check, **lines.CHECKS}
 RULES = (
     *(replace(EVERY[name], check=check) for name, check in _VARIANTS.items()),
-    *(EVERY[name] for name in ("gpu-throttled", "gpu-shared", "gpu-starved", "idle-holds-memory")),
+    *(EVERY[name] for name in ("memory-spill", "gpu-throttled", "gpu-shared", "gpu-starved", "idle-holds-memory")),
 )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from gpuwhy.advice.speed import loading
+from gpuwhy.rules.input import input_bound
+
 import functools
 from typing import Callable
 
@@ -12,7 +15,7 @@ from gpuwhy.facts.job import Cost, Kind
 from gpuwhy.facts.watched import Profile, Watched
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
-from gpuwhy.rules.device.course import course_of, is_starved
+from gpuwhy.rules.device.utilization import pattern_of, is_starved
 from gpuwhy.rules.device.starved import next_step
 from gpuwhy.rules.host import host_bound
 from gpuwhy.units import times
@@ -78,7 +81,7 @@ def _fix(job: Watched, profile: Profile, cost: Cost) -> Fix:
 
 
 def _by_bursts(job: Watched, busy: float) -> Finding | None:
-    if course_of(job) != "bursts":
+    if pattern_of(job) != "bursts":
         return None
     return Finding(
         "input-bound",

@@ -1,4 +1,4 @@
-"""How a watched job's use of its GPU went over the window. Nothing is said on the strength of a few readings."""
+"""The pattern of a watched job's GPU utilization over the window. A few readings are not judged."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ NOTHING = 0.005  # NVML counts in whole percent
 PARTS = 4
 
 # "uneven" is a start, an end or a single pause; "hidden" is a share that the driver does not give.
-Course = Literal["early", "hidden", "busy", "bursts", "low", "idle", "uneven"]
+Pattern = Literal["early", "hidden", "busy", "bursts", "low", "idle", "uneven"]
 
 
-def course_of(job: Watched) -> Course:
+def pattern_of(job: Watched) -> Pattern:
     if job.seconds < MIN_SECONDS or 0 < len(job.shares) < MIN_PERIODS:
         return "early"
     if job.busy is None:
@@ -33,7 +33,7 @@ def course_of(job: Watched) -> Course:
 
 
 @functools.lru_cache(maxsize=32)  # several rules ask, for each job, at each refresh
-def _shape(shares: tuple[float, ...]) -> Course:
+def _shape(shares: tuple[float, ...]) -> Pattern:
     readings = {share: Reading(share) for share in set(shares)}
     if in_bursts(GpuTrace("", tuple(map(readings.__getitem__, shares)))):
         return "bursts"
@@ -42,13 +42,13 @@ def _shape(shares: tuple[float, ...]) -> Course:
 
 
 def is_starved(job: Watched) -> bool:
-    """Only a Python is expected to fill its GPU, and on a full GPU the trouble is the other jobs."""
+    """Only a Python process is expected to fill its GPU, and on a full GPU the trouble is the other jobs."""
     ours = not job.desktop and (job.program is None or job.program.python)
-    crowded = bool(job.rivals) and (job.gpu_busy or 0) >= BUSY and not _leaves_its_turn(job)
-    return ours and not crowded and course_of(job) in ("bursts", "low")
+    crowded = bool(job.rivals) and (job.gpu_busy or 0) >= BUSY and not _is_held_up_by_itself(job)
+    return ours and not crowded and pattern_of(job) in ("bursts", "low")
 
 
-def _leaves_its_turn(job: Watched) -> bool:
-    """A job that is queued behind another spends that time waiting for its results."""
+def _is_held_up_by_itself(job: Watched) -> bool:
+    """A job that is queued behind another would spend that time waiting for the GPU, not on its own CPU work."""
     own_work = job.profile and job.profile.costs_of("loading", "other")
     return sum(cost.seconds for cost in own_work or ()) >= BUSY

@@ -1,0 +1,126 @@
+"""A batch size that fits, and how this user sets it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from gpuwhy import frameworks
+from gpuwhy.advice.memory.demand import Demand
+from gpuwhy.advice.own_code import installed_package, is_pasteable
+from gpuwhy.advice.remedy import Remedy, Setting
+from gpuwhy.facts import Facts
+from gpuwhy.facts.job import Job, Loader
+from gpuwhy.facts.memory import Input, OomSnapshot
+
+UNSEEN = 1.5  # for the backward pass and the allocator's gaps, on top of what the forward pass stores
+
+
+def fitting_size(job: Job, oom: OomSnapshot, demand: Demand, given: Input) -> int:
+    """The measured limit where there is one. Otherwise a power of two that errs low."""
+    if oom.went_on_with:
+        return oom.went_on_with
+    failed = min(given.batch, oom.least_failed or given.batch)
+    largest = job.memory.max_batch if demand.trains == job.trains else None
+    if largest and largest < failed:
+        return largest
+    # A forward pass that got a third of the way had stored about a third of its activations.
+    progress = max(0.02, oom.progress or 0.5) if oom.phase == "forward" and demand.trains else 1.0
+    needed = UNSEEN * (oom.contents.activations + oom.requested) / progress
+    fitting = given.batch * (oom.room - demand.fixed) / needed
+    return max(1, min(failed // 2, 2 ** int(math.log2(max(1.0, fitting)))))
+
+
+def smaller(facts: Facts, job: Job, oom: OomSnapshot, trains: bool, now: int, batch: int) -> tuple[Remedy, int]:
+    """The remedy, and the batch size that it sets, which is at most `batch`."""
+    evaluates = not trains and (job.trains or bool(oom.contents.optimizers))
+    loader = _loader(job, now, trains) if oom.fed else None
+    multiple = frameworks.named(job.framework).batch_multiple(job, now, evaluates) if oom.fed else 1
+    now, batch = now // multiple, max(1, batch // multiple)
+    setting = _setting(job, loader, evaluates, batch)
+    if not oom.fed and not is_pasteable(facts, setting):
+        return _without_loader(job, trains, now, batch), batch
+    if trains:
+        return _for_training(facts, job, loader, now, batch)
+    cautions = []
+    if (
+        evaluates
+        and setting.origin
+        and setting.origin in [one.origins.get("batch_size") for one in _others(job, loader)]
+    ):
+        cautions.append("The same option sets the batch size for training.")
+    if job.generates:
+        cautions.append("The KV cache grows with each token, so long outputs need a smaller batch still.")
+    action = (
+        f"Lower the {'evaluation ' * evaluates}batch size from {now:,} to {batch:,}{_where(facts, loader, setting)}."
+    )
+    return Remedy(action, (setting,), cautions=tuple(cautions)), batch
+
+
+def _for_training(facts: Facts, job: Job, loader: Loader | None, now: int, batch: int) -> tuple[Remedy, int]:
+    framework, factor = frameworks.named(job.framework), math.ceil(now / batch)
+    count = factor * framework.accumulated(job)
+    accumulation = Setting(
+        "accumulation", count, job.origins.get("accumulation"), framework.set_accumulation(job, count)
+    )
+    even = _setting(job, loader, False, math.ceil(now / factor))
+    if is_pasteable(facts, accumulation) and is_pasteable(facts, even):
+        batch = math.ceil(now / factor)
+        action = (
+            f"Lower the batch size from {now:,} to {batch:,}, and accumulate gradients to keep the effective batch."
+        )
+        return Remedy(action, (even, accumulation)), batch
+    setting = _setting(job, loader, False, batch)
+    action = f"Lower the batch size from {now:,} to {batch:,}{_where(facts, loader, setting)}."
+    return replace(_with_accumulation(job, action, now, batch), settings=(setting,)), batch
+
+
+def _with_accumulation(job: Job, action: str, now: int, batch: int) -> Remedy:
+    """For a job in which accumulation takes more than an option."""
+    framework, factor = frameworks.named(job.framework), math.ceil(now / batch)
+    accumulated = framework.accumulated(job)
+    how = framework.accumulation.format(count=factor * accumulated, samples=now * accumulated)
+    return Remedy(
+        action,
+        cautions=(f"To keep the effective batch, accumulate gradients over {factor} times as many batches.",),
+        alternatives=() if installed_package(job) else (f"To accumulate gradients: {how}.",),
+    )
+
+
+def _without_loader(job: Job, trains: bool, now: int, batch: int) -> Remedy:
+    """Nothing confirms that the input's first dimension is the batch: it may be a sequence's."""
+    parts = math.ceil(now / batch)
+    if trains:
+        action = f"Cut the batch to 1/{parts} of its size ({batch:,}, if it is the first dimension)."
+        return _with_accumulation(job, action, now, batch)
+    if job.generates:
+        return Remedy(f"Generate at most {batch:,} sequences at once, beams included, and fewer if they are long.")
+    if installed_package(job):
+        return Remedy(f"Lower the batch size to 1/{parts} of what it is.")
+    return Remedy(f"Give this call its input in {parts} pieces, as with `x.split({batch})`.")
+
+
+def _loader(job: Job, now: int, trains: bool) -> Loader | None:
+    """The one that fed the failed step. In the first step no loader is known to train yet."""
+    alike = [loader for loader in job.loaders if loader.batch_size == now]
+    alike = [loader for loader in alike if loader.trains == trains] or (alike if trains else [])
+    return alike[0] if len({loader.made_at for loader in alike}) == 1 else None
+
+
+def _others(job: Job, loader: Loader | None) -> list[Loader]:
+    return [other for other in job.loaders if other is not loader and other.trains]
+
+
+def _setting(job: Job, loader: Loader | None, evaluates: bool, value: int) -> Setting:
+    """The job's own batch size is that of training."""
+    framework = frameworks.named(job.framework)
+    origin = loader.origins.get("batch_size") if loader else None
+    origin = origin or (None if evaluates else job.origins.get("batch_size"))
+    return Setting("batch_size", value, origin, framework.set_batch(job, loader, value, evaluates))
+
+
+def _where(facts: Facts, loader: Loader | None, setting: Setting) -> str:
+    place = loader and loader.made_at
+    return (
+        f", for the loader made at {place}" if place and not place.package and not is_pasteable(facts, setting) else ""
+    )

@@ -1,0 +1,48 @@
+"""Keeps advice to what the user can change: their command, their config and their own code."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gpuwhy.advice.forms import forms_of
+from gpuwhy.advice.remedy import Remedy, Setting
+from gpuwhy.facts import Facts
+from gpuwhy.facts.job import Job
+from gpuwhy.report import Edit, Fix
+
+
+def installed_package(job: Job | None) -> str | None:
+    """The package that runs the job, if no line of the user's does, as in `yolo train`."""
+    if not job:
+        return None
+    places = [model.called_at for model in job.models] + [job.crash and job.crash.location]
+    packages = [place.package for place in places if place]
+    return packages[0] if packages and all(packages) else None
+
+
+def is_pasteable(facts: Facts, setting: Setting) -> bool:
+    """Whether the report can give a command or an edit for it."""
+    setting = _without_package_edits(facts, setting)
+    traced = setting.origin and forms_of(facts, {setting.origin: setting.value}).covered
+    return bool(traced or setting.edit)
+
+
+def fix_for(facts: Facts, remedy: Remedy) -> Fix:
+    """The remedy as a report prints it, with no edit to an installed package."""
+    settings = tuple(_without_package_edits(facts, setting) for setting in remedy.settings)
+    edits = tuple(edit for edit in remedy.edits if _is_own(facts, edit))
+    kept, package = replace(remedy, settings=settings, edits=edits), installed_package(facts.job)
+    unmet = edits != remedy.edits or not all(is_pasteable(facts, setting) for setting in settings)
+    if package and unmet:
+        kept = replace(kept, cautions=(f"Look for that among {package}'s options.", *kept.cautions))
+    return kept.as_fix(facts)
+
+
+def _without_package_edits(facts: Facts, setting: Setting) -> Setting:
+    origin, edit = setting.origin, setting.edit
+    in_package = origin and origin.kind == "literal" and origin.location and origin.location.package
+    return replace(setting, origin=None if in_package else origin, edit=edit if edit and _is_own(facts, edit) else None)
+
+
+def _is_own(facts: Facts, edit: Edit) -> bool:
+    return not (edit.location.package if edit.location else installed_package(facts.job))
