@@ -26,7 +26,7 @@ def test_each_form_gives_the_same_account(text):
     assert found.id == "oom-fragmentation"
     parts = [found.data[f"{name}_bytes"] / GIB for name in ("requested", "allocated", "cached", "others", "free")]
     assert parts == [1, 12, 2, 1.5, 0.5]
-    assert "12.00 GiB yours (tensors) + 2.00 GiB cached + 1.50 GiB others'" in found.evidence[0]
+    assert "12.00 GiB tensors, 2.00 GiB cache, 1.50 GiB CUDA and other processes" in found.evidence[0]
 
 
 def test_the_async_backend():

@@ -12,6 +12,7 @@ from jsonschema import Draft202012Validator
 from explain.pastes import CASES, MIXED, rendered
 from gpuwhy import render
 from gpuwhy.location import Location
+from gpuwhy.render import plain
 from gpuwhy.report import Finding, Fix, LineShare, Report, Table
 from gpuwhy.reports.explain.report import explain
 from page.reports import full, words
@@ -138,3 +139,12 @@ def test_the_schema_catches_a_mistake_and_allows_an_added_field(path, value):
     assert not faults(report)
     holder[last] = value
     assert faults(report)
+
+
+def test_a_table_is_folded_only_to_a_width_that_it_does_not_fit():
+    command = "python train.py --data [b]/a/long/path/to/the/data --epochs 3"
+    report = Report("healthy", "Fine.", table=Table(("GPU", "Command"), (("0 Tesla T4", command),)))
+    assert plain.table(report) == plain.table(report, width=80) == ["GPU         Command", f"0 Tesla T4  {command}"]
+    _, *folded = plain.table(report, width=32)
+    assert max(map(len, folded)) <= 32
+    assert "".join(row[12:] for row in folded).replace(" ", "") == command.replace(" ", "")

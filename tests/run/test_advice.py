@@ -3,16 +3,14 @@
 from dataclasses import replace
 
 import pytest
-from gpuwhy.advice.memory.remedies import remedy_for
 
 from gpuwhy.analyse import subjects
 from gpuwhy.facts.job import Call, Cost
-from gpuwhy.facts.memory import Contents, OomSnapshot
 from gpuwhy.location import Location
 from gpuwhy.rules import judge
 from support.runs import FORMAT_1
 
-HERE, GIB = Location("train.py", 9), 1 << 30
+HERE = Location("train.py", 9)
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +36,6 @@ def test_lightning_refuses_a_fused_optimizer_that_clips(facts, framework, warned
     read = Call("item", "download", HERE, 1, inside="torch.amp.grad_scaler.step")
     advice = advice_on(facts, read, framework=framework)
     assert "fused=True" in advice and ("gradient_clip_val" in advice) == warned
-
-
-@pytest.mark.parametrize(("optimizer", "offered"), [("AdamW", True), ("AdamW8bit", False)])
-def test_8_bit_adam_is_not_offered_to_a_job_that_has_it(facts, optimizer, offered):
-    contents = Contents(8 * GIB, 2 * GIB, 2 * GIB, 2 * GIB, 0, 0, 0, 0, 0, (optimizer,))
-    cure = remedy_for(facts.job, OomSnapshot(contents, GIB, 7 * GIB, steps=1, phase="", survived=False))
-    assert ("8-bit Adam" in cure.advice) == offered
-    assert f"{4 if offered else 1}.00 GiB of optimizer state" in cure.evidence
 
 
 @pytest.mark.parametrize(

@@ -98,16 +98,16 @@ def test_a_smaller_optimizer_is_advised_when_no_batch_would_help(small):
     assert "A smaller batch cannot help" in run.words
 
 
-@pytest.mark.parametrize(("layers", "said"), [(20, "in 16 bits"), (50, "in 4 bits"), (200, "Nothing will fit")])
+@pytest.mark.parametrize(("layers", "said"), [(20, "in 16 bits"), (50, "in 4 bits"), (200, "even in 4 bits")])
 def test_running_out_while_loading(small, layers, said):
     assert said in diagnosed(small, "large_weights", env={"LAYERS": str(layers)}).first["fix"]["text"]
 
 
 def test_batch_one_is_not_told_to_shrink(small):
-    text = diagnosed(small, "adapter_at_batch_one").first["fix"]["text"]
-    assert text.startswith("The batch is already 1.")
-    assert "gradient checkpointing" in text
-    assert "16,384 tokens" in text
+    run = diagnosed(small, "adapter_at_batch_one")
+    assert "even a batch of 1" in run.first["summary"]
+    assert run.first["fix"]["text"].startswith("Turn on gradient checkpointing")
+    assert "16,384 tokens" in run.words
 
 
 def test_another_process_is_named(small):

@@ -95,11 +95,11 @@ def test_its_effects_are_folded_under_it():
     [({}, True), ({"driver": Driver("fine", "537.13")}, False), ({"system": "linux", "wsl": True}, False)],
 )
 def test_the_drivers_switch_is_advised_only_where_it_works(machine, has_switch):
-    text = spill(SPILLING, **machine).fix.text
+    text = spill(SPILLING, **machine).fix.alternatives[-1]
     assert (PYTHON in text, "set_per_process_memory_fraction" in text) == (has_switch, not has_switch)
 
 
-def test_the_cure_follows_from_what_fills_the_card():
+def test_the_fix_follows_from_what_fills_the_gpu():
     (edit,) = spill(replace(SPILLING, peak=4 * GIB), card=replace(CARD, cuda_index=1)).fix.edits
     assert edit.code == "torch.cuda.set_per_process_memory_fraction(0.85, 1)"
     assert "close them" in spill(replace(SPILLING, peak=6 * GIB, dedicated=5 * GIB)).fix.text

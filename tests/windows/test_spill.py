@@ -50,7 +50,7 @@ def test_a_batch_that_is_too_large_spills_and_the_advised_one_does_not(laptop):
     run = watch(laptop, "python", "train.py", 3500, 0)
     spill = run.finding("memory-spill")
     assert spill["confidence"] == "likely" and spill["data"]["spilled_bytes"] > 500 << 20
-    assert "No Sysmem Fallback" in spill["fix"]["text"]
+    assert "No Sysmem Fallback" in spill["fix"]["alternatives"][-1]
     assert run.metrics["max_batch_size"] == spill["data"]["batch_size"] < 3500
     counted = with_windows_counters(laptop, run, shared=1 << 30)
     assert counted.finding("memory-spill")["confidence"] == "measured"

@@ -27,14 +27,16 @@ def is_pasteable(facts: Facts, setting: Setting) -> bool:
     return bool(traced or setting.edit)
 
 
-def fix_for(facts: Facts, remedy: Remedy) -> Fix:
-    """The remedy as a report prints it, with no edit to an installed package."""
+def fix_for(facts: Facts, remedy: Remedy, in_code: bool = False) -> Fix:
+    """The remedy as a report prints it, with no edit to an installed package. `in_code`: its action is one."""
     settings = tuple(_without_package_edits(facts, setting) for setting in remedy.settings)
     edits = tuple(edit for edit in remedy.edits if _is_own(facts, edit))
     kept, package = replace(remedy, settings=settings, edits=edits), installed_package(facts.job)
-    unmet = edits != remedy.edits or not all(is_pasteable(facts, setting) for setting in settings)
-    if package and unmet:
-        kept = replace(kept, cautions=(f"Look for that among {package}'s options.", *kept.cautions))
+    if package and (in_code or edits != remedy.edits):
+        where = f"That code is in the installed {package}: look for an option that does it, or tell its authors."
+        kept = replace(kept, cautions=(where, *kept.cautions))
+    elif package and not all(is_pasteable(facts, setting) for setting in settings):
+        kept = replace(kept, cautions=(f"Look for that among the options of {package}.", *kept.cautions))
     return kept.as_fix(facts)
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-import textwrap
 from typing import Sequence
 
 from gpuwhy.report import LineShare, Report

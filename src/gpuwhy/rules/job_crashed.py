@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+
 from gpuwhy.advice.debugging import GPU_ERROR, NATIVE_CRASH
 from gpuwhy.advice.remedy import Remedy
-
 from gpuwhy.facts import Facts
 from gpuwhy.facts.endings import Ending
 from gpuwhy.facts.job import Job
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules.rank_words import signal_name
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import counted, duration

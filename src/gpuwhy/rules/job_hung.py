@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+
 from gpuwhy.advice.debugging import GPU_HANG, UNMATCHED_COLLECTIVE
 from gpuwhy.advice.remedy import Remedy
-
 from gpuwhy.facts import Facts
 from gpuwhy.facts.endings import Hang, Wait
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules.rank_words import named
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+
 from gpuwhy.advice.debugging import NATIVE_CRASH, UNMATCHED_COLLECTIVE
 from gpuwhy.advice.remedy import Remedy
-
 from gpuwhy.facts import Facts
 from gpuwhy.facts.ranks import Death, Group
 from gpuwhy.prose import uncapitalised
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules import rank_words
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import counted

@@ -38,7 +38,8 @@ def smaller(facts: Facts, job: Job, oom: OomSnapshot, trains: bool, now: int, ba
     multiple = frameworks.named(job.framework).batch_multiple(job, now, evaluates) if oom.fed else 1
     now, batch = now // multiple, max(1, batch // multiple)
     setting = _setting(job, loader, evaluates, batch)
-    if not oom.fed and not is_pasteable(facts, setting):
+    images = oom.input and len(oom.input.shape or ()) >= 4  # whose first dimension is surely the batch
+    if not oom.fed and not is_pasteable(facts, setting) and not (trains and images):
         return _without_loader(job, trains, now, batch), batch
     if trains:
         return _for_training(facts, job, loader, now, batch)

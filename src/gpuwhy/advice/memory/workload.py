@@ -8,6 +8,7 @@ from typing import Any, Iterator, Mapping
 from gpuwhy import frameworks
 from gpuwhy.advice.memory import batch
 from gpuwhy.advice.memory.demand import EIGHT_BIT_STATE, FITS, WIDE, Demand, is_8_bit, uses_adam
+from gpuwhy.advice.own_code import installed_package
 from gpuwhy.advice.remedy import Remedy, Setting
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
@@ -44,7 +45,8 @@ _BEFORE_ANY_STEP = Remedy(
     "Keep the data on the CPU, and move one batch at a time.",
     alternatives=('Read checkpoints with `torch.load(path, map_location="cpu")`.',),
 )
-SMALLER_TENSOR = Remedy(
+_LOAD_LESS = Remedy("Take a smaller model, or turn off any option that keeps the data on the GPU.")
+_CHECK_SHAPES = Remedy(
     "Print the shapes on the failing line, and look for a wrong size or an unintended broadcast.",
     alternatives=(
         "If the shapes are right, shrink the input (batch, resolution, sequence length), or process it in chunks.",
@@ -74,11 +76,20 @@ class Plan:
     data: Mapping[str, Any] = field(default_factory=dict)  # for the finding's JSON
 
 
-def unmeasured(line: Location | None = None, before_any_step: bool = False) -> Remedy:
-    """For a job in which nothing is known to fill the memory, as in a pasted error."""
+def smaller_tensor(job: Job | None) -> Remedy:
+    """For one tensor that is larger than the GPU."""
+    if installed_package(job):
+        return Remedy("Lower the batch size or the input size (resolution, sequence length).")
+    return _CHECK_SHAPES
+
+
+def unmeasured(job: Job | None, line: Location | None) -> Remedy:
+    """For a job in which nothing is known to fill the memory, as in a pasted error. It failed on `line`."""
     code = (line and line.code) or ""
-    if before_any_step:  # the weights were measured, and fit
-        return _ONTO_CPU if "torch.load(" in code else _BEFORE_ANY_STEP
+    if job and job.memory.oom and not job.memory.oom.steps:  # the weights were measured, and fit
+        if "torch.load(" in code:
+            return _ONTO_CPU
+        return _LOAD_LESS if installed_package(job) else _BEFORE_ANY_STEP
     return next((remedy for call, remedy in _BY_CALL.items() if call in code), _HALVE)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from gpuwhy.rules.across_ranks import idle_line
-
 import collections
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,9 +12,8 @@ from gpuwhy.analyse.process import Subject
 from gpuwhy.analyse.ranks.lag import waits
 from gpuwhy.facts.machine import Shell
 from gpuwhy.facts.ranks import Group, Rank
-from gpuwhy.report import Finding, Report, Table
-from gpuwhy.reports.run.wording import NOTABLE_IDLE
-from gpuwhy.rules import GROUPS, judge
+from gpuwhy.report import Report, Table
+from gpuwhy.rules.across_ranks import idle_line
 from gpuwhy.rules.rank_words import named, place
 from gpuwhy.units import counted, duration, percent
 

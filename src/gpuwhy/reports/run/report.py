@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from gpuwhy.rules import across_ranks
-
 from functools import partial
 from pathlib import Path
 from typing import Any, Sequence
@@ -19,7 +17,7 @@ from gpuwhy.reports.run.installed import with_command
 from gpuwhy.reports.run.lines import lines_of
 from gpuwhy.reports.run.picture import picture_of
 from gpuwhy.reports.run.proof import with_proof
-from gpuwhy.rules import judge
+from gpuwhy.rules import across_ranks, judge
 
 MEMORY_PARTS = ("total", "used", "parameters", "gradients", "optimizer", "activations", "cache", "context", "others")
 

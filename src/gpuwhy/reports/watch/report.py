@@ -20,9 +20,8 @@ from gpuwhy.report import LineShare, Report, status_of
 from gpuwhy.reports.check import gpu_list
 from gpuwhy.reports.watch import figures, wording
 from gpuwhy.reports.watch.jobs import judged
-from gpuwhy.rules.watched.states import Judged, is_conclusive
 from gpuwhy.rules import GROUPS
-from gpuwhy.rules.device.utilization import MIN_SECONDS
+from gpuwhy.rules.watched.states import Judged, is_conclusive
 
 LIVE_WINDOW = 20.0  # seconds that the live view judges
 LONGEST_WINDOW = 600.0

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from gpuwhy.rules.watched.states import Judged, State, is_too_early
-
 import importlib.util
 import shutil
 import site
 import sys
-from typing import Iterator, Literal, Mapping, Sequence, get_args
+from typing import Iterator, Mapping, Sequence
 
 from gpuwhy import shell
 from gpuwhy.analyse.live.survey import Survey
@@ -16,7 +14,8 @@ from gpuwhy.collect import spy
 from gpuwhy.facts.machine import Machine
 from gpuwhy.facts.watched import Watched
 from gpuwhy.report import Finding
-from gpuwhy.rules.device.utilization import MIN_SECONDS, pattern_of
+from gpuwhy.rules.device.utilization import pattern_of
+from gpuwhy.rules.watched.states import Judged, State, is_too_early
 from gpuwhy.units import counted, size
 
 _CAUSES = {

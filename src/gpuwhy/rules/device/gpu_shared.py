@@ -5,7 +5,6 @@ from dataclasses import replace
 from gpuwhy.advice.speed import gains
 from gpuwhy.facts import Facts
 from gpuwhy.facts.watched import Watched
-from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.device.utilization import pattern_of

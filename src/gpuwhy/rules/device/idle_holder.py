@@ -3,8 +3,8 @@ from __future__ import annotations
 from gpuwhy.advice.memory import release
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
-from gpuwhy.rules.device.utilization import pattern_of
 from gpuwhy.rules.device.starved import next_step
+from gpuwhy.rules.device.utilization import pattern_of
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration, size
 

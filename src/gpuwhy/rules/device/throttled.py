@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-
 from statistics import fmean
 from typing import NamedTuple
 

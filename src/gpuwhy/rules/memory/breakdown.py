@@ -117,7 +117,7 @@ class Breakdown:
             (None if spilled else self.outside, "CUDA and other processes"),
             (figures.free, "free"),
         )
-        known = ", ".join(f"{size(count)} {name}" for count, name in parts if count is not None)
+        known = ", ".join(f"{size(count)} {name}" for count, name in parts if count)
         if not known or figures.total is None or figures.requested is None:
             return None
         line = f"It asked for {size(figures.requested)}. The {size(figures.total)} of VRAM held: {known}."

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from gpuwhy.advice.memory.workload import SMALLER_TENSOR
+from gpuwhy.advice.memory.workload import smaller_tensor
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
 from gpuwhy.rules.memory.breakdown import breakdown_for
@@ -22,7 +22,7 @@ def check(facts: Facts) -> Finding | None:
     amount = "more than an exabyte" if requested >= ABSURD else size(requested)
     against = f"{number(requested / total)} times the whole GPU" if total else "more than any GPU has"
     summary = f"Out of GPU memory: a single tensor of {amount} was asked for, {against}."
-    return breakdown.finding("measured", summary, SMALLER_TENSOR.as_fix(facts), shown=0)
+    return breakdown.finding("measured", summary, smaller_tensor(facts.job).as_fix(facts), shown=0)
 
 
 RULE = Rule("oom-huge-allocation", "One tensor is larger than the GPU", DOC, check)

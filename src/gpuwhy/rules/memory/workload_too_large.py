@@ -32,7 +32,7 @@ def check(facts: Facts) -> Finding | None:
         return None
     figures, job = breakdown.figures, facts.job
     oom = job and job.memory.oom
-    general = workload.unmeasured(breakdown.symptom.location, before_any_step=bool(oom and not oom.steps))
+    general = workload.unmeasured(job, breakdown.symptom.location)
     if figures.allocated is None or figures.requested is None or figures.total is None:
         summary = "Out of GPU memory. The job probably needs more than the GPU has, but the message lacks the figures."
         general = replace(general, cautions=("First see whether something else holds the GPU.",), commands=_SMI)
@@ -75,4 +75,4 @@ def _cause(oom: OomSnapshot, demand: Demand) -> tuple[str, ...]:
     return f"{batch} does not fit in {room}", contents_in_words(oom.contents)
 
 
-RULE = Rule("oom-workload-too-large", "The job ran out of GPU memory", DOC, check)
+RULE = Rule("oom-workload-too-large", "The workload does not fit in GPU memory", DOC, check)

@@ -36,9 +36,12 @@ def check(facts: Facts) -> Finding | None:
         return None
     left = facts.job and facts.job.crash and facts.job.crash.left_on_cpu
     if not left:
-        summary, fix = _summary(symptom.details), fix_for(facts, same_device.from_message(symptom.details))
+        summary, fix = (
+            _summary(symptom.details),
+            fix_for(facts, same_device.from_message(symptom.details), in_code=True),
+        )
         return Finding(RULE.id, "error", "measured", summary, (symptom.quote,), symptom.location, fix, key_evidence=0)
-    fix = fix_for(facts, same_device.for_tensor(left))
+    fix = fix_for(facts, same_device.for_tensor(left), in_code=True)
     origin = (f"It comes from {left.location}: `{left.location.code}`",) if left.location else ()
     return Finding(
         RULE.id,

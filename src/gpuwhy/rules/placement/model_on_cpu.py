@@ -1,9 +1,9 @@
 from __future__ import annotations
 
-from gpuwhy.derive.gpus import first_gpu, other_backend
 from gpuwhy.advice.own_code import fix_for
 from gpuwhy.advice.placement import to_gpu
 from gpuwhy.advice.speed import gains
+from gpuwhy.derive.gpus import first_gpu, other_backend
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Model
 from gpuwhy.report import Finding

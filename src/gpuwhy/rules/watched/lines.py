@@ -1,23 +1,21 @@
-"""Why a watched job's GPU is idle: by the line that its stack was on, or without stacks by the shape of its load."""
+"""Why a watched job's GPU is idle: by the line that its stack was on, or else by its utilization pattern."""
 
 from __future__ import annotations
 
-from gpuwhy.advice.speed import loading
-from gpuwhy.rules.input import input_bound
-
 import functools
+from dataclasses import replace
 from typing import Callable
 
-from gpuwhy.advice.speed import gains
-from gpuwhy.advice.speed.workers import CHEAPER
+from gpuwhy.advice.speed import gains, loading
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Kind
-from gpuwhy.facts.watched import Profile, Watched
-from gpuwhy.report import Finding, Fix
+from gpuwhy.facts.watched import Watched
+from gpuwhy.report import Confidence, Finding, Fix
 from gpuwhy.rules import speed
-from gpuwhy.rules.device.utilization import pattern_of, is_starved
 from gpuwhy.rules.device.starved import next_step
+from gpuwhy.rules.device.utilization import is_starved, pattern_of
 from gpuwhy.rules.host import host_bound
+from gpuwhy.rules.input import input_bound
 from gpuwhy.units import times
 
 MIN_IDLE = 0.15  # of the window
@@ -30,15 +28,9 @@ _CAUSES: dict[Kind, tuple[str, str]] = {
     "copying": ("transfer-bound", "The GPU waits for copies between it and the computer's memory"),
 }
 _ADVICE: dict[Kind, str] = {
-    "launching": "Give each operation more to do: one on a whole tensor in place of a loop, or a larger batch, which "
-    "changes training.",
+    "launching": "Use one operation on a whole tensor in place of a loop, or a larger batch, which changes training.",
     "copying": "Copy less: move what never changes once, before the loop, and convert to float on the GPU.",
 }
-_WITH_WORKERS = (
-    "The job waits for its loader's workers. More of them help only if cores are idle; if the waits come at each "
-    "epoch's start, set persistent_workers=True."
-)
-_WITHOUT_WORKERS = "The main process does this work. If cores are idle, let a DataLoader's workers do it (num_workers)."
 
 
 def _check(kind: Kind, facts: Facts) -> Finding | None:
@@ -55,16 +47,12 @@ def _check(kind: Kind, facts: Facts) -> Finding | None:
     gain = 1 / max(1 - idle, 1 / gains.MOST_GAIN)
     top = job.profile.worker_costs[0] if kind == "loading" and job.profile.worker_costs else costs[0]
     sure = kind in ("loading", "other") and sum(cost.seconds for cost in costs) - job.busy >= SURE
-    return Finding(
-        identifier,
-        "warning",
-        "measured" if sure else "likely",
-        f"{summary}, {idle:.0%} of the time. Up to {times(gain)} faster without that.",
-        (_place(job, top, in_worker=top not in costs),),
-        top.location,
-        _fix(job, job.profile, top),
-        {"speedup": round(gain, 2)},
-    )
+    summary = f"{summary}, {idle:.0%} of the time. Up to {times(gain)} faster without that."
+    evidence, fix = (_place(job, top, in_worker=top not in costs),), _fix(facts, job, top)
+    confidence: Confidence = "measured" if sure else "likely"
+    if kind == "loading":
+        return input_bound.finding(summary, evidence, top.location, fix, confidence, speedup=round(gain, 2))
+    return Finding(identifier, "warning", confidence, summary, evidence, top.location, fix, {"speedup": round(gain, 2)})
 
 
 def _place(job: Watched, cost: Cost, in_worker: bool) -> str:
@@ -74,23 +62,19 @@ def _place(job: Watched, cost: Cost, in_worker: bool) -> str:
     return f"{job.label} spends {cost.seconds:.0%} of its time at {line}."
 
 
-def _fix(job: Watched, profile: Profile, cost: Cost) -> Fix:
+def _fix(facts: Facts, job: Watched, cost: Cost) -> Fix:
     if cost.kind != "loading":
         return next_step(job, _ADVICE.get(cost.kind) or host_bound.advice(cost))
-    return next_step(job, f"{_WITH_WORKERS if profile.waits_for_workers else _WITHOUT_WORKERS} {CHEAPER}")
+    fix = loading.unmeasured().as_fix(facts)
+    return replace(next_step(job, fix.text), alternatives=fix.alternatives)
 
 
 def _by_bursts(job: Watched, busy: float) -> Finding | None:
     if pattern_of(job) != "bursts":
         return None
-    return Finding(
-        "input-bound",
-        "warning",
-        "likely",
-        f"{job.label} gives its GPU work in bursts, {busy:.0%} of the time, as when it waits for data.",
-        ("Other work on the CPU between steps looks the same.",),
-        fix=next_step(job),
-    )
+    summary = f"{job.label} gives its GPU work in bursts, {busy:.0%} of the time, as when it waits for data."
+    evidence = ("Other work on the CPU between steps looks the same.",)
+    return input_bound.finding(summary, evidence, None, next_step(job), "likely")
 
 
 CHECKS: dict[str, Callable[[Facts], Finding | None]] = {
