@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from gpuwhy.prose import uncapitalised
+
 from dataclasses import dataclass, field, replace
 from typing import Any, Iterator, Mapping
 
@@ -91,6 +93,12 @@ def unmeasured(job: Job | None, line: Location | None) -> Remedy:
             return _ONTO_CPU
         return _LOAD_LESS if installed_package(job) else _BEFORE_ANY_STEP
     return next((remedy for call, remedy in _BY_CALL.items() if call in code), _HALVE)
+
+
+def if_alone(remedy: Remedy) -> Remedy:
+    """For an error that does not say who holds the memory."""
+    action = f"See whether something else holds the GPU. If not, {uncapitalised(remedy.action)}"
+    return replace(remedy, action=action, commands=("nvidia-smi",))
 
 
 def plan_for(facts: Facts, job: Job, oom: OomSnapshot, demand: Demand) -> Plan:

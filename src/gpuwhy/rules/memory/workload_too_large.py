@@ -18,7 +18,6 @@ The job's own tensors need more VRAM than the GPU has. `torch.cuda.empty_cache()
 `gpuwhy run` tells whether the batch, the weights or the optimizer state is too large, and gives the one change that
 fits. A pasted error cannot tell this from a leak: suspect one if many steps ran first."""
 
-_SMI = ("nvidia-smi",)
 
 
 def _refused_though_free(breakdown: Breakdown) -> bool:
@@ -35,8 +34,7 @@ def check(facts: Facts) -> Finding | None:
     general = workload.unmeasured(job, breakdown.symptom.location)
     if figures.allocated is None or figures.requested is None or figures.total is None:
         summary = "Out of GPU memory. The job probably needs more than the GPU has, but the message lacks the figures."
-        general = replace(general, cautions=("First see whether something else holds the GPU.",), commands=_SMI)
-        return breakdown.finding("likely", summary, fix_for(facts, general))
+        return breakdown.finding("likely", summary, fix_for(facts, workload.if_alone(general)))
     need = size(figures.allocated + figures.requested)
     if breakdown.over_its_limit:
         summary = f"Out of GPU memory: the job needs {need} or more, and is limited to {size(figures.allowed or 0)}."
