@@ -32,6 +32,7 @@ class Fix:
     edits: tuple[Edit, ...] = ()
     proof: str | None = None  # the command that measures what the fix gains
     alternatives: tuple[str, ...] = ()  # other options and background, which the short report leaves out
+    tune_options: tuple[str, ...] | None = None  # with which `tune` tries this fix; None if it cannot
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,7 @@ class Report:
         for finding in document["findings"]:
             del finding["key_evidence"]
             finding["fix"] = finding["fix"] or _plain(asdict(Fix("")))
+            del finding["fix"]["tune_options"]
         return document
 
 

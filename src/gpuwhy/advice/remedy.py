@@ -31,6 +31,7 @@ class Remedy:
     cautions: tuple[str, ...] = ()  # only those that apply to this job
     gain: float | None = None  # expected from doing just this, on this machine
     alternatives: tuple[str, ...] = ()
+    tune_options: tuple[str, ...] | None = None  # with which `tune` tries it; None if it cannot
 
     def as_fix(self, facts: Facts) -> Fix:
         assert not self.obstacle
@@ -42,4 +43,5 @@ class Remedy:
             (*self.commands, *forms.commands),
             tuple(dict.fromkeys((*forms.edits, *in_code, *self.edits))),
             alternatives=self.alternatives,
+            tune_options=self.tune_options,
         )

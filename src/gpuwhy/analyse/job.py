@@ -55,6 +55,7 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
         switches=_switches(process, stacks),
         settings={
             **{name: settings.get(name) for name in ("threads", "benchmark", "tf32", "compiled", "autocast_dtype")},
+            "deterministic": settings.get("deterministic"),
             "autocast": _mixes_precision(process) or settings.get("autocast"),
         },
         framework=_framework(process, stacks),

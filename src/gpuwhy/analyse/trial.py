@@ -7,14 +7,6 @@ from gpuwhy.analyse.process import Subject
 from gpuwhy.location import Location
 
 
-def epochs_begun(subject: Subject) -> int:
-    return len(subject.process.last("stopwatch").get("epochs", ()))
-
-
-def wants_determinism(subject: Subject) -> bool:
-    return bool(subject.process.last("stopwatch").get("exact"))
-
-
 def switched_at(subject: Subject, name: str) -> list[Location]:
     """Every line that set this switch of torch's."""
     stacks = Stacks(subject.process)

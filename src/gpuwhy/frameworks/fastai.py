@@ -10,10 +10,7 @@ from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, keywords, p
 from gpuwhy.location import Location
 from gpuwhy.report import Edit
 
-_CHEAPER = (
-    "Make each item cheap instead: resize the images once beforehand (fastai's resize_images), or cache what is "
-    "computed for them."
-)
+_CHEAPER = "Make each item cheaper instead: resize the images once, with resize_images()."
 
 
 class Fastai(Framework):

@@ -8,7 +8,7 @@ from typing import Mapping
 
 from gpuwhy.facts.job import Call, Job, Loader, Model, Note
 from gpuwhy.location import Location
-from gpuwhy.report import Edit, Fix
+from gpuwhy.report import Edit
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Framework:
     cudnn_benchmark = "torch.backends.cudnn.benchmark = True"
     fused_caveat = ""  # what keeps an optimizer from being made with fused=True
     saving = "Save less often, or only when the model has improved, and to a local disk."
+    saving_more: tuple[str, ...] = ()
     # How to keep to cuda:{n}, which is nvidia-smi's GPU {index}, once CUDA has started.
     one_gpu = 'device = torch.device("cuda:{n}"), then model.to(device) and the same for each batch'
 
@@ -93,8 +94,8 @@ class Framework:
         """How to set both the batch size and the number of batches in an update."""
         return None
 
-    def avoid_wait(self, job: Job, call: Call) -> Fix | None:
-        """How to stop the framework itself from reading a value back in every step."""
+    def nan_filter(self, job: Job, call: Call) -> Edit | None:
+        """How to switch it off, if this call is the framework's test of each loss for NaN."""
         return None
 
     def owns_loader(self, module: str) -> bool:

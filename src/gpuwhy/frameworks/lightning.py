@@ -28,10 +28,8 @@ class Lightning(Framework):
     loading = tuple(f"{name}.{part}" for name in _NAMES for part in ("loops.fetchers", "utilities.combined_loader"))
     saves = tuple(f"{name}.trainer.trainer:save_checkpoint" for name in _NAMES)
     accumulation = "Trainer(..., accumulate_grad_batches={count})"
-    saving = (
-        "Have Lightning save less often, with Trainer(callbacks=[ModelCheckpoint(every_n_epochs=5)]) or the like, and "
-        "to a local disk. Each further checkpoint, such as save_last, is one more write."
-    )
+    saving = "Have Lightning save less often: `Trainer(callbacks=[ModelCheckpoint(every_n_epochs=5)])`."
+    saving_more = ("Each further checkpoint, such as save_last, is one more write.",)
     cudnn_benchmark = "Trainer(..., benchmark=True)"
     fused_caveat = "Lightning refuses it together with gradient_clip_val."
     one_gpu = 'Trainer(..., accelerator="gpu", devices=[{n}])'

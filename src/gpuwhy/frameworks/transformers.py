@@ -7,7 +7,7 @@ from typing import Mapping
 from gpuwhy.facts.job import Call, Job, Loader, Model, Note
 from gpuwhy.frameworks.framework import CallHook, Framework, WhyCpu, keywords, positive, short_type, version_of
 from gpuwhy.location import Location
-from gpuwhy.report import Edit, Fix
+from gpuwhy.report import Edit
 
 PERSISTENT_WORKERS_SINCE = (4, 36)
 PIPELINE_TAKES_GPU_SINCE = (4, 47)
@@ -42,10 +42,10 @@ class Transformers(Framework):
     saves = ("transformers.trainer:_save_checkpoint",)
     launching = ("transformers.generation", "transformers.models", "transformers.optimization")
     accumulation = "gradient_accumulation_steps={count}"
-    saving = (
-        'Have Trainer save less often (save_strategy="steps" with a larger save_steps; with load_best_model_at_end, '
-        "evaluate as seldom), and to a local disk. If you will never resume, save_only_model=True leaves out the "
-        "optimizer's state."
+    saving = 'Have Trainer save less often: save_strategy="steps", with a larger save_steps.'
+    saving_more = (
+        "With load_best_model_at_end, evaluate as seldom as you save.",
+        "If you will never resume, save_only_model=True leaves out the optimizer's state.",
     )
     one_gpu = "gpuwhy.pin_trainer(training_args, {index}), before the Trainer is made; or pipeline(..., device={n})"
 
@@ -90,14 +90,11 @@ class Transformers(Framework):
         options = {"per_device_train_batch_size": batch, "gradient_accumulation_steps": accumulated}
         return Edit(self.options_place(job), f"TrainingArguments(..., {keywords(options)})")
 
-    def avoid_wait(self, job: Job, call: Call) -> Fix | None:
+    def nan_filter(self, job: Job, call: Call) -> Edit | None:
         arguments = job.note("arguments")
         if not arguments or "isnan" not in call.code:
             return None
-        text = (
-            "Trainer tests every loss for NaN, only to leave it out of the logged mean. Training is the same without."
-        )
-        return Fix(text, edits=(Edit(arguments.location, "TrainingArguments(..., logging_nan_inf_filter=False)"),))
+        return Edit(arguments.location, "TrainingArguments(..., logging_nan_inf_filter=False)")
 
     def loader_place(self, job: Job, loader: Loader) -> Location | None:
         return self.options_place(job) or loader.made_at

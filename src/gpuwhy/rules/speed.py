@@ -1,4 +1,4 @@
-"""What the rules about a run's speed share: when a loss matters, and what removing it would gain."""
+"""What the rules about a run's speed share: how their findings are put together."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import re
 from typing import Sequence
 
 from gpuwhy import frameworks
+from gpuwhy.advice.remedy import Remedy
 from gpuwhy.advice.speed.gains import Slowdown
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Job
 from gpuwhy.location import Location
-from gpuwhy.report import Confidence, Finding, Fix
+from gpuwhy.report import Confidence, Finding
+from gpuwhy.units import times
 
 SHORT_LINE = 0.005  # Windows cannot sample finely enough to be sure of a line that is shorter
 OUTRANKS = ("gpu-bound",)
@@ -30,6 +32,10 @@ def place_of(job: Job, cost: Cost) -> Location | None:
     return (starts_training and frameworks.named(job.framework).options_place(job)) or cost.location
 
 
+def gain_figures(ceiling: float, remedy: Remedy) -> dict[str, float | None]:
+    return {"speedup": round(ceiling, 2), "expected_speedup": remedy.gain and round(remedy.gain, 2)}
+
+
 def finding(
     identifier: str,
     facts: Facts,
@@ -37,12 +43,25 @@ def finding(
     summary: str,
     evidence: Sequence[str | None],
     location: Location | None,
-    fix: Fix,
+    remedy: Remedy,
     sure: bool = True,
+    bounded: bool = True,
+    key_evidence: int = 0,
     **data: object,
 ) -> Finding:
+    """The ceiling joins the summary unless the remedy has a gain of its own, or the ceiling is not `bounded`."""
     unseen = slowdown.timing.busy is None and slowdown.job.device != "cpu"  # a GPU whose queue cannot be watched
     coarse = facts.machine.system == "windows" and slowdown.seconds < SHORT_LINE
     confidence: Confidence = "measured" if sure and not unseen and not coarse else "likely"
-    figures = {"speedup": round(slowdown.gain, 2), "ms_per_step": round(slowdown.seconds * 1000, 3), **data}
-    return Finding(identifier, "warning", confidence, summary, tuple(filter(None, evidence)), location, fix, figures)
+    ceiling = f"Up to {times(slowdown.gain)} faster without that." if bounded else ""
+    return Finding(
+        identifier,
+        "warning",
+        confidence,
+        summary if remedy.gain else f"{summary} {ceiling}".rstrip(),
+        tuple(filter(None, (*evidence, ceiling if remedy.gain else None))),
+        location,
+        remedy.as_fix(facts),
+        {**gain_figures(slowdown.gain, remedy), "ms_per_step": round(slowdown.seconds * 1000, 3), **data},
+        key_evidence,
+    )

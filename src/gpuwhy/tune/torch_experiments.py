@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import re
-from typing import Iterator
+from functools import partial
+from typing import Callable, Iterator
 
 import libcst as cst
 
 from gpuwhy import frameworks
+from gpuwhy.advice.remedy import Remedy
+from gpuwhy.advice.speed import precision
+from gpuwhy.advice.speed.cores import share_of_cores
 from gpuwhy.advice.speed.crowding import crowded_lines
-from gpuwhy.analyse.trial import lines_to_models, switched_at, wants_determinism
+from gpuwhy.analyse.trial import lines_to_models, switched_at
 from gpuwhy.frameworks import injection
-from gpuwhy.knowledge.gpus import GpuSpec, spec_of
+from gpuwhy.knowledge.gpus import GpuSpec
 from gpuwhy.location import Location
 from gpuwhy.report import Edit, Finding
 from gpuwhy.tune import syntax
 from gpuwhy.tune.change import Change
 from gpuwhy.tune.experiment import Case, Experiment
+from gpuwhy.tune.loader_edit import ObstacleError
 from gpuwhy.tune.overrides import SWITCHES, Override, Place, of_torch, through
 from gpuwhy.tune.settings import DEBUG_VARIABLES
 from gpuwhy.tune.sources import Rewrite, Source, source_at
@@ -25,14 +30,18 @@ from gpuwhy.tune.sources import Rewrite, Source, source_at
 def experiments(case: Case) -> Iterator[Experiment]:
     for make in (_threads, _debug_modes, _emptying):
         yield from make(case)
-    job, torch, finding = case.subject.job, case.subject.facts.install.torch, case.finding("gpu-bound")
-    gpu = spec_of(job.gpus[0]) if job.gpus and job.models and not (torch and torch.hip) else None
+    job, finding = case.subject.job, case.finding("gpu-bound")
+    gpu = precision.nvidia_gpu(case.subject.facts)
     if not finding or not gpu:
         return
-    yield from _cudnn_search(case, finding)
-    if job.models[0].dtype == "float32" and not job.settings.get("autocast"):
-        yield from _tf32(case, finding, gpu) if "tf32" in case.allowed else ()
-        yield from _mixed_precision(case, finding, gpu) if "amp" in case.allowed else ()
+    choices = (
+        ("cudnn.benchmark", precision.cudnn_search(job), _cudnn_search),
+        ("TF32", precision.tf32(job, gpu) if "tf32" in case.allowed else None, _tf32),
+        ("mixed precision", precision.mixed_precision(job, gpu) if "amp" in case.allowed else None, _mixed_precision),
+    )
+    for name, remedy, written in choices:
+        if remedy:
+            yield _attempt(name, finding, remedy, partial(written, case, gpu))
 
 
 def _written(rewrites: list[Rewrite], location: Location | None, code: str) -> Change:
@@ -61,7 +70,7 @@ def _threads(case: Case) -> Iterator[Experiment]:
     job, finding = case.subject.job, case.finding("cpu-oversubscribed")
     if not finding or not job.cores or not crowded_lines(job):
         return
-    fitting, places = max(1, int(job.cores.usable / job.core_sharers)), switched_at(case.subject, "threads")
+    fitting, places = int(share_of_cores(job)), switched_at(case.subject, "threads")
     calls = [found for place in places for found in _calls(place, "set_num_threads") if found[1].args]
 
     def threads(count: int) -> Change:
@@ -144,37 +153,24 @@ def _mentions(case: Case, pattern: bytes) -> bool:
     return any(re.search(pattern, source.data) for source in _sources(case))
 
 
-def _cudnn_search(case: Case, finding: Finding) -> Iterator[Experiment]:
-    job, name = case.subject.job, "cudnn.benchmark"
-    if not job.models[0].convolutional or job.settings.get("benchmark") is not False:
-        return
-    if wants_determinism(case.subject) or _mentions(case, rb"cudnn\.benchmark\b"):
-        yield Experiment(name, finding, obstacle="the job sets it itself, or asks for runs that repeat exactly")
-    else:
-        note = "With cudnn.benchmark, two runs can differ in their last digits, and each new input size costs a search."
-        yield Experiment(name, finding, _switched_on(case, name, note))
+def _cudnn_search(case: Case, gpu: GpuSpec) -> Change:
+    if _mentions(case, rb"cudnn\.benchmark\b"):
+        raise ObstacleError("the job sets it itself")
+    note = "With cudnn.benchmark, two runs can differ in their last digits, and each new input size costs a search."
+    return _switched_on(case, "cudnn.benchmark", note)
 
 
-def _tf32(case: Case, finding: Finding, gpu: GpuSpec) -> Iterator[Experiment]:
-    if not gpu.bf16:
-        yield Experiment("TF32", finding, obstacle="this GPU has none")
-    elif case.subject.job.settings.get("tf32") is not False:
-        return
-    elif _mentions(case, rb"allow_tf32|fp32_precision|float32_matmul_precision"):
-        yield Experiment("TF32", finding, obstacle="the job sets it itself")
-    else:
-        yield Experiment(
-            "TF32", finding, _switched_on(case, "tf32", "TF32 alters training: products keep fewer digits.")
-        )
+def _tf32(case: Case, gpu: GpuSpec) -> Change:
+    if _mentions(case, rb"allow_tf32|fp32_precision|float32_matmul_precision"):
+        raise ObstacleError("the job sets it itself")
+    return _switched_on(case, "tf32", "TF32 alters training: products keep fewer digits.")
 
 
-def _mixed_precision(case: Case, finding: Finding, gpu: GpuSpec) -> Iterator[Experiment]:
-    job, name, kind = case.subject.job, "mixed precision", "bf16" if gpu.bf16 else "fp16"
+def _mixed_precision(case: Case, gpu: GpuSpec) -> Change:
+    job, kind = case.subject.job, "bf16" if gpu.bf16 else "fp16"
     change = Change((("amp", kind),), notes=("Mixed precision alters training: compare the loss over a longer run.",))
     advice = frameworks.named(job.framework).precision_advice("bfloat16" if gpu.bf16 else "float16")
-    if not gpu.bf16 and not gpu.fast_fp16:
-        yield Experiment(name, finding, obstacle="this GPU has no fast 16-bit arithmetic")
-    elif job.framework in injection.PRECISION:
+    if job.framework in injection.PRECISION:
         noted, entries, options = injection.PRECISION[job.framework]
         (option, value), note = options[kind], job.note(noted)
         place, code = note.location if note else None, repr(value).replace("'", '"')
@@ -182,9 +178,16 @@ def _mixed_precision(case: Case, finding: Finding, gpu: GpuSpec) -> Iterator[Exp
             syntax.set_argument(*one, entries[0].options[option], code) for one in _calls(place, entries[0].written)
         ]
         injected = Change(overrides=tuple(through(point, option, value) for point in entries))
-        yield Experiment(name, finding, change + injected + _written(rewrites, place, advice))
-    elif gpu.bf16:  # which of the lines after the model can take its shorter numbers is for the user to say
-        edit = Edit(job.models[0].called_at, f"{advice}, then .float() on its result")
-        yield Experiment(name, finding, change + Change(overrides=of_torch("amp", kind), by_hand=(edit,)))
-    else:
-        yield Experiment(name, finding, obstacle=f"float16 needs its loss scaled, which is yours to add: {advice}")
+        return change + injected + _written(rewrites, place, advice)
+    if not gpu.bf16:
+        raise ObstacleError(f"float16 needs its loss scaled, which is yours to add: {advice}")
+    # Which of the lines after the model can take its shorter numbers is for the user to say.
+    edit = Edit(job.models[0].called_at, f"{advice}, then .float() on its result")
+    return change + Change(overrides=of_torch("amp", kind), by_hand=(edit,))
+
+
+def _attempt(name: str, finding: Finding, remedy: Remedy, written: Callable[[], Change]) -> Experiment:
+    try:
+        return Experiment(name, finding, None if remedy.obstacle else written(), obstacle=remedy.obstacle or "")
+    except ObstacleError as obstacle:
+        return Experiment(name, finding, obstacle=str(obstacle))

@@ -49,8 +49,7 @@ class Slowdown:
 
     @property
     def in_figures(self) -> str:
-        idle = f", and the GPU is idle for {duration(self.idle)} of it" if self.timing.busy is not None else ""
-        return f"{duration(self.seconds)} of a {duration(self.timing.step)} step{idle}"
+        return f"{duration(min(self.seconds, self.timing.step))} of each {duration(self.timing.step)} step"
 
 
 def slowdown_of(job: Job | None, costs: Iterable[Cost], seconds: float | None = None) -> Slowdown | None:

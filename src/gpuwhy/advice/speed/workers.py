@@ -1,163 +1,235 @@
-"""Whether more loader workers would help on this system, and how to get them."""
+"""Remedies that set a DataLoader's workers: more, fewer, none, or persistent ones."""
 
 from __future__ import annotations
 
 import math
-from typing import Iterator
+from dataclasses import replace
+from typing import Mapping, Sequence
 
+from gpuwhy import frameworks
+from gpuwhy.advice.remedy import Remedy, Setting
+from gpuwhy.advice.speed import gains, obstacles, worker_gain
+from gpuwhy.advice.speed.cores import available_cores, share_of_cores
 from gpuwhy.advice.speed.data_wait import Loading
 from gpuwhy.facts import Facts
+from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.job import Job, Loader
-from gpuwhy.report import Edit, Fix
-from gpuwhy.units import core_count, counted, number
+from gpuwhy.report import Edit
+from gpuwhy.units import counted
 
-MIN_IDLE_CORES = 0.5
 MOST_WORKERS = 16
 MOST_SPAWNED = 4  # each is a whole Python with torch loaded, and Windows soon runs out of paging file
 HEADROOM = 1.25
 ALSO_WAITS = 0.08  # of all loading
-IN_MEMORY = ("TensorDataset",)
+WORTH_PERSISTING = 1.04
+UNCERTAIN_START = 0.1  # of a step: the time to spawn a worker is only roughly known
 
-CHEAPER = (
-    "Make each sample cheaper: do once, beforehand, what is the same in every epoch (decoding, resizing, "
-    "tokenising), and do random augmentation on the GPU, a batch at a time."
-)
 GUARD = Edit(None, 'if __name__ == "__main__":\n    main()')
+OTHER_NUMBERS = "With workers, random augmentations draw other numbers: the same distribution, but not the same run."
+OTHER_ORDER = "This changes the order of the IterableDataset's samples."
+_SPAWNING = "Each worker is a new Python here, which takes seconds to start, so more of them can be slower."
 
 
-def cores_in_words(job: Job) -> str:
-    cores = job.cores
-    if cores is None:
-        return "the number of cores is not known"
-    count = core_count(cores.usable)
-    limit = f" (set by {cores.limited_by})" if cores.limited_by else ""
-    if cores.idle is None:
-        return f"the job may use {count}{limit}"
-    idle = (
-        "none is idle"
-        if cores.idle < MIN_IDLE_CORES
-        else f"{number(cores.idle)} {'is' if cores.idle < 1.05 else 'are'} idle"
-    )
-    return f"of the {count} that the job may use{limit}, {idle}"
+def settings_of(job: Job, loader: Loader, options: Mapping[str, object]) -> tuple[Setting, ...]:
+    """Those that this user can make. Options that stand in the loader's own call become one edit of it."""
+    origins = {name: loader.origins.get(name) for name in options}
+    if not all(origins.values()):
+        place = frameworks.named(loader.builder).loader_place(job, loader)
+        origins = {name: None if one and one.location == place else one for name, one in origins.items()}
+    in_code = {name: value for name, value in options.items() if not origins[name]}
+    framework = frameworks.named(loader.builder)
+    settings = []
+    for name, value in options.items():
+        edit = framework.set_loader(job, loader, {name: value})
+        if edit and edit.location and edit.location.package:
+            edit = None
+        elif edit and name in in_code:
+            edit = framework.set_loader(job, loader, in_code)
+        if origins[name] or edit:
+            settings.append(Setting(name, value, origins[name], edit))
+    return tuple(settings)
 
 
-def suggested_workers(loading: Loading, loader: Loader) -> int | None:
-    """As many as would keep up with the GPU, within the cores that are free. None when more would not help."""
-    job, timing = loading.slowdown.job, loading.slowdown.timing
-    if job.cores is None:
-        return None
-    batch = loader.batch_seconds or (loader.wait / (loader.batches or 1)) * max(1, loader.workers)
-    needed = math.ceil(HEADROOM * batch * loader.batches / (timing.step / loading.slowdown.gain))
-    share = max(1.0, job.cores.usable / job.core_sharers)
-    idle = share - 1 - loader.workers if job.cores.idle is None else job.cores.idle * share / job.cores.usable
-    if loading.waits:  # a worker that waits needs no core of its own
-        room = max(int(share), 2 * loader.workers)
-    elif idle < MIN_IDLE_CORES:
-        return None
-    else:
-        in_use = loader.workers or loading.slowdown.seconds / timing.step
-        room = min(int(share + 0.5), int(in_use + idle + 0.5))
-    count = min(max(needed, 2, loader.workers + 1), room, MOST_SPAWNED if loader.spawns else MOST_WORKERS)
-    return count if count > loader.workers else None
+def needed_workers(loading: Loading, loader: Loader) -> int:
+    """As many as would keep up with the rest of the step."""
+    slowdown = loading.slowdown
+    work = worker_gain.batch_seconds(loader) * max(1.0, loader.batches)
+    return math.ceil(HEADROOM * work * slowdown.gain / slowdown.timing.step)
 
 
-def advice(facts: Facts, loading: Loading, loader: Loader, otherwise: str = CHEAPER) -> tuple[Fix, int | None]:
-    """The fix, and the number of workers that it asks for."""
-    job = loading.slowdown.job
-    instead = loading.framework.without_workers(job, loader, facts.machine.system) or _obstacle(loading, loader)
-    count = None if instead else suggested_workers(loading, loader)
-    edit = loading.framework.set_loader(job, loader, _options(loader, count)) if count else None
-    if not edit:
-        return Fix(instead or f"{_why_no_more(job, loader, count)} {otherwise}".strip()), None
-    text = [f"Load in the background, with {counted(count or 0, 'worker')}."]
-    edits = list(dict.fromkeys([edit, *_for_the_others(loading, loader, count or 0)]))
-    if loader.spawns:
-        text.append(_SPAWNING if not job.notebook else f"{_SPAWNING} {_NOTEBOOK}")
-    if loader.spawns and not job.notebook and not job.guarded and not loader.workers:
-        text.append("They import the script again, so first move its work into main(), under a guard.")
-        edits.append(GUARD)
-    if not loader.workers:
-        text.append("Random augmentations will draw other numbers.")
-    if "persistent_workers" in edit.code:
-        text.append("Leave persistent_workers out if the job changes its dataset between epochs.")
-    if not _is_enough(loading, loader, count or 1):
-        text.append(f"That will not remove all of the wait. {otherwise}")
-    return Fix(" ".join(text), edits=tuple(edits)), count
+def room_for_workers(loading: Loading, loader: Loader, cores: float) -> int:
+    """A worker that mostly waits needs only part of a core."""
+    by_cores = round(cores / max(loading.cpu_share, 0.02))
+    return max(1, min(by_cores, loader.epoch_batches or by_cores))
 
 
-def _for_the_others(loading: Loading, primary: Loader, count: int) -> Iterator[Edit]:
-    """The gain counts the wait for validation's batches too."""
-    job = loading.slowdown.job
-    for loader in job.loaders:
-        alike = loader is not primary and not loader.workers and loader.builder == primary.builder
-        if alike and loader.wait > ALSO_WAITS * loading.slowdown.seconds and not _obstacle(loading, loader):
-            edit = loading.framework.set_loader(job, loader, _options(loader, count))
-            if edit and edit.location != loading.place:
-                yield edit
+def useful_workers(loading: Loading, loader: Loader, cores: float) -> int:
+    if any(made.repeats for made in loader.made) or (loader.iterable and not loader.made and loader.workers < 2):
+        return 1
+    wanted = max(needed_workers(loading, loader), loader.workers + 1, 2)
+    return min(wanted, room_for_workers(loading, loader, cores), MOST_SPAWNED if loader.spawns else MOST_WORKERS)
 
 
-def _options(loader: Loader, count: int) -> dict[str, object]:
-    return {"num_workers": count, **({} if loader.persistent else {"persistent_workers": True})}
-
-
-_SPAWNING = (
-    "On this system each worker is a new Python that takes seconds to start, so more can be slower: keep them few "
-    "and persistent, and time it. The dataset and collate_fn are pickled for it, so they may hold no lambda."
-)
-_NOTEBOOK = "They cannot import a class from a notebook cell, so move the dataset into a .py file."
-
-
-def _is_enough(loading: Loading, loader: Loader, count: int) -> bool:
-    return (
-        loader.batch_seconds or 0
-    ) * loader.batches / count <= HEADROOM * loading.slowdown.timing.step / loading.slowdown.gain
-
-
-def _why_no_more(job: Job, loader: Loader, count: int | None) -> str:
-    if count and loader.maker and not loader.builder:
-        return f"A library makes this loader. If it has an option for the number of workers, set that to {count}."
-    if count or job.cores is None:
-        return ""
-    if loader.spawns and loader.workers >= MOST_SPAWNED and (job.cores.idle or 0) >= MIN_IDLE_CORES:
-        return "On this system each worker is a whole new Python, and a higher number is as often slower as faster."
-    grant = " Or ask Slurm for more cores (--cpus-per-task)." if "Slurm" in (job.cores.limited_by or "") else ""
-    return f"Leave num_workers as it is: no whole core is free for another worker.{grant}"
-
-
-def _obstacle(loading: Loading, loader: Loader) -> str | None:
-    job = loading.slowdown.job
-    if loader is loading.loader and loading.in_sampler:
-        return (
-            "The sampler runs in the main process, so more workers will not help. Make it cheaper, or move its work "
-            "into the dataset, where workers can do it."
-        )
-    if loader.on_gpu or any(call.in_loader for call in job.calls):
-        return (
-            "The dataset works with tensors on the GPU, which workers cannot do. If all the data is there already, "
-            "drop the loader and slice whole batches: x[indices]. Otherwise keep the dataset on the CPU, and move "
-            "each batch in the loop."
-        )
-    if loader.holds_file and not loader.workers:
-        return (
-            "Workers would help, but the dataset keeps a file or connection open, and workers that share it read wrong "
-            f"data. First open it in __getitem__, on first use; then set num_workers. {CHEAPER}"
-        )
-    if loader.dataset in IN_MEMORY:
-        return (
-            "The data is already in memory, and the time goes to fetching it one sample at a time. Drop the loader "
-            "and slice whole batches: for indices in torch.randperm(len(x)).split(batch_size): x[indices]. If the "
-            "tensors fit on the GPU, move them there once."
-        )
-    if loader is loading.loader and loading.is_in_transit:
-        return (
-            "The workers keep up, and the time goes to passing their batches to the main process. Each tensor is "
-            "passed by itself, so return few and small ones: stack lists in collate_fn, and keep images as uint8. If "
-            "the samples are cheap to make, try num_workers=0."
-        )
-    if loader.iterable and loader.workers <= 1:
-        one = "" if loader.workers else "One worker would load while the GPU works. "
-        return (
-            f"{one}Several workers each get all the data of an IterableDataset, unless it splits it by "
-            f"torch.utils.data.get_worker_info(): add more only once it does. {CHEAPER}"
-        )
+def refusal(facts: Facts, job: Job, loader: Loader, count: int) -> Remedy | None:
+    """Why this loader must not get so many workers as it is, and how to change that."""
+    ignored = frameworks.named(loader.builder).without_workers(job, loader, facts.machine.system)
+    if ignored:
+        return Remedy(ignored, obstacle=f"{loader.builder} ignores num_workers on this system")
+    found = obstacles.against_workers(job, loader, count)
+    if found:
+        action = f"Add no workers yet: {found.reason}. {found.removal} Then set num_workers={count}."
+        return Remedy(action, obstacle=found.reason)
     return None
+
+
+def needs_guard(job: Job, loader: Loader) -> bool:
+    return loader.spawns and not loader.workers and not job.notebook and job.guarded is False
+
+
+def more_workers(facts: Facts, loading: Loading, loader: Loader) -> Remedy | None:
+    """None where more would gain nothing."""
+    job = loading.slowdown.job
+    count = useful_workers(loading, loader, available_cores(job))
+    if count <= loader.workers:
+        return None
+    refused = refusal(facts, job, loader, count) or _refusal_for_others(job, loader, count)
+    if refused:
+        return refused
+    loaders = [loader, *others_that_wait(loading, loader, count)]
+    kept, restarted = (worker_gain.with_workers(loading, loaders, count, way) for way in (True, False))
+    persists = kept > WORTH_PERSISTING * restarted and _may_persist(job, loaders)
+    gain = kept if persists else restarted
+    if gain < gains.MIN_GAIN:
+        return None
+    options = {"num_workers": count, **({"persistent_workers": True} if persists else {})}
+    settings = [setting for one in loaders for setting in settings_of(job, one, options)]
+    alternatives = (*[OTHER_NUMBERS] * (not loader.workers), *[_SPAWNING] * loader.spawns)
+    if not any(setting.name == "num_workers" for setting in settings_of(job, loader, options)):
+        action = f"If this library has an option for DataLoader workers, set it to {count}."
+        return Remedy(action, alternatives=alternatives)
+    remedy = Remedy(
+        f"Use {counted(count, 'DataLoader worker')}.",
+        tuple(settings),
+        cautions=(OTHER_ORDER,) if loader.iterable and count > 1 else (),
+        gain=None if loader.spawns and not persists and kept > (1 + UNCERTAIN_START) * restarted else gain,
+        alternatives=alternatives,
+        tune_options=(),
+    )
+    if needs_guard(job, loader):
+        first = "First move the script's work into main(), under a __main__ guard: workers import it again."
+        return replace(remedy, edits=(GUARD,), cautions=(first, *remedy.cautions), tune_options=None)
+    return remedy
+
+
+def others_that_wait(loading: Loading, primary: Loader, count: int) -> list[Loader]:
+    """Such as validation's. The same option or line may give them workers anyway."""
+    job = loading.slowdown.job
+    return [
+        one
+        for one in job.loaders
+        if one is not primary and one.workers < count and one.builder == primary.builder
+        if _is_set_with(primary, one) or one.wait > ALSO_WAITS * loading.slowdown.seconds
+        if not obstacles.against_workers(job, one, count)
+    ]
+
+
+def _is_set_with(primary: Loader, other: Loader) -> bool:
+    origin = primary.origins.get("num_workers")
+    if origin:
+        return origin == other.origins.get("num_workers")
+    return bool(primary.builder) or primary.made_at == other.made_at
+
+
+def _refusal_for_others(job: Job, loader: Loader, count: int) -> Remedy | None:
+    """A loader that was made and never used has no known origin, so any option may be the one that it takes."""
+    apart = [made for one in job.loaders if one is loader or not _is_set_with(loader, one) for made in one.made]
+    origin = loader.origins.get("num_workers")
+    anywhere = bool(loader.builder or (origin and origin.location != loader.made_at))
+    reached: list[MadeLoader] = [
+        made for made in job.made_loaders if made not in apart and (anywhere or loader.made_at in made.frames[:1])
+    ]
+    found = None if loader.workers > 1 else obstacles.in_datasets(reached, count)
+    if not found:
+        return None
+    return Remedy(
+        f"Give {counted(count, 'worker')} to the loader of {loader.dataset} alone, since {found.reason}.",
+        tune_options=(),
+    )
+
+
+def _may_persist(job: Job, loaders: Sequence[Loader]) -> bool:
+    """torch refuses persistent_workers=True with no workers, so it is not written beside a flag that may be 0."""
+    for loader in loaders:
+        settings = settings_of(job, loader, {"num_workers": 1, "persistent_workers": True})
+        kinds = {one.name: one.origin.kind if one.origin else "literal" for one in settings}
+        by_option = kinds.get("num_workers") not in ("literal", "config")
+        if "persistent_workers" not in kinds or (by_option and kinds["persistent_workers"] == "literal"):
+            return False
+    return obstacles.can_persist(loaders) and not all(loader.persistent for loader in loaders)
+
+
+def keep_workers(job: Job, loaders: Sequence[Loader], ceiling: float) -> Remedy:
+    """For loaders that start new workers in every epoch, the costliest first."""
+    primary = loaders[0]
+    lasting = [one for one in loaders if not any(made.changes or made.remade for made in one.made)]
+    settings = [setting for one in lasting for setting in settings_of(job, one, {"persistent_workers": True})]
+    if primary in lasting and settings:
+        unseen = "They will not see what the job changes in the dataset between epochs."
+        share = sum(one.restart_wait for one in lasting) / sum(one.restart_wait for one in loaders)
+        return Remedy(
+            "Keep the workers from one epoch to the next.",
+            tuple(settings),
+            cautions=() if obstacles.can_persist(lasting) else (unseen,),
+            gain=1 / (1 - share * (1 - 1 / ceiling)),
+            tune_options=(),
+        )
+    if any(made.remade for made in primary.made) and not primary.builder:
+        return Remedy("Make the loader once, before the loop over epochs, with persistent_workers=True.")
+    why = (
+        f"Persistent workers would miss the job's changes to {primary.dataset} between epochs."
+        if any(made.changes for made in primary.made)
+        else f"{primary.builder or 'The library that makes this loader'} cannot keep its workers."
+    )
+    remedy = no_workers(job, loaders)
+    if remedy.settings and (remedy.gain or 0) >= gains.MIN_GAIN:
+        return replace(remedy, cautions=(why,))
+    return Remedy("Use fewer workers, or longer epochs.", cautions=(why,), tune_options=())
+
+
+def no_workers(job: Job, loaders: Sequence[Loader]) -> Remedy:
+    """torch refuses the workers' options where there are none."""
+    options = [
+        {
+            "num_workers": 0,
+            **({"persistent_workers": False} if one.persistent else {}),
+            **({"prefetch_factor": None} if "prefetch_factor" in one.origins else {}),
+        }
+        for one in loaders
+    ]
+    return Remedy(
+        "Load in the main process, with no workers.",
+        tuple(setting for one, own in zip(loaders, options) for setting in settings_of(job, one, own)),
+        gain=worker_gain.without_workers(job, loaders),
+        tune_options=(),
+    )
+
+
+def fewer_workers(job: Job, loader: Loader, threads: int) -> Remedy:
+    count = min(loader.workers, int(share_of_cores(job)))
+    one_thread = "Hold each worker to one thread: cv2.setNumThreads(0), and no torch.set_num_threads in a worker."
+    if count == loader.workers:
+        return Remedy(one_thread if threads > 1 else "Run fewer processes on these cores.")
+    return Remedy(
+        f"Use {counted(count, 'worker')}: more than cores only take turns.",
+        settings_of(job, loader, {"num_workers": count}),
+        cautions=(one_thread,) if threads > 1 else (),
+        tune_options=(),
+    )
+
+
+def unpin_workers(loading: Loading, loader: Loader) -> Remedy:
+    code = "DataLoader(..., worker_init_fn=lambda _: os.sched_setaffinity(0, range(os.cpu_count())))"
+    return Remedy(
+        "Remove what sets their CPU affinity: a worker_init_fn, KMP_AFFINITY or OMP_PROC_BIND.",
+        edits=() if loader.builder or loader.maker or loader.spawns else (Edit(loading.place, code),),
+    )

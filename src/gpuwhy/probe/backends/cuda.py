@@ -82,7 +82,8 @@ class Cuda:
             tf32: bool | None = bool(backends.cuda.matmul.allow_tf32)
         except RuntimeError:  # the job has used the newer setting, `fp32_precision`
             tf32 = None
-        return {"benchmark": backends.cudnn.benchmark, "tf32": tf32}
+        exact = bool(backends.cudnn.deterministic or self._torch.are_deterministic_algorithms_enabled())
+        return {"benchmark": backends.cudnn.benchmark, "tf32": tf32, "deterministic": exact}
 
     def convolution_library(self) -> dict[str, str]:
         """Its name and version. This loads it."""
@@ -90,9 +91,6 @@ class Cuda:
             if self.is_initialized() and self.is_nvidia_build:
                 return {"cuDNN": ".".join(map(str, self._torch._C._cudnn.getRuntimeVersion()))}
         return {}
-
-    def convolves_deterministically(self) -> bool:
-        return bool(self._torch.backends.cudnn.deterministic)
 
     def launches_block(self) -> bool:
         return os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"

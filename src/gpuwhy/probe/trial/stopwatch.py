@@ -11,7 +11,6 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from .. import names
-from ..backends import backend_for
 from ..journal import clock
 from ..timing.phases import BACKWARD, FORWARD
 from ..timing.plan import planned_steps
@@ -143,16 +142,11 @@ class Stopwatch:
         if self._loop:
             self._loop.disarm()
         marks = [round(mark + journal.epoch, 6) for mark in self._marks]
-        journal.add("stopwatch", marks=marks, epochs=self._epochs, ended=ended, exact=self._is_exact())
+        journal.add("stopwatch", marks=marks, epochs=self._epochs, ended=ended)
         self._session.finish()
         self._touch(names.HALT_MARK)
         time.sleep(PATIENCE)
         os._exit(1)
-
-    def _is_exact(self) -> bool:
-        """Whether the job has asked for runs that repeat exactly, in whichever of its files."""
-        torch = sys.modules["torch"]
-        return bool(backend_for(torch).convolves_deterministically() or torch.are_deterministic_algorithms_enabled())
 
     def _touch(self, mark: str) -> None:
         with contextlib.suppress(OSError):

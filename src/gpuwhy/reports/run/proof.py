@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import Sequence
 
 from gpuwhy import shell
 from gpuwhy.analyse.process import Subject
 from gpuwhy.report import Finding
-from gpuwhy.rules import SPEED
-
-_SETTINGS = re.compile("num_workers|persistent_workers|pin_memory|set_num_threads|OMP_NUM_THREADS")
 
 
 def with_proof(findings: Sequence[Finding], subject: Subject) -> tuple[Finding, ...]:
@@ -20,7 +16,8 @@ def with_proof(findings: Sequence[Finding], subject: Subject) -> tuple[Finding, 
         return tuple(findings)
     words = subject.run.repeatable
     command = shell.command(words, shell.shell_of(subject.facts.machine)) if words else "YOUR COMMAND"
-    proven = replace(first, fix=replace(first.fix, proof=f"gpuwhy tune {_gpus(subject)}-- {command}"))
+    options = "".join(f"{word} " for word in first.fix.tune_options or ())
+    proven = replace(first, fix=replace(first.fix, proof=f"gpuwhy tune {_gpus(subject)}{options}-- {command}"))
     return tuple(proven if finding is first else finding for finding in findings)
 
 
@@ -31,10 +28,4 @@ def _gpus(subject: Subject) -> str:
 
 
 def _is_tunable(finding: Finding) -> bool:
-    if finding.id not in SPEED or finding.severity != "warning" or not finding.fix:
-        return False
-    if finding.id == "debug-mode-on":
-        return bool(finding.data["mode"] != "profiler")
-    if finding.id == "host-bound":
-        return "empty_cache(" in ((finding.location and finding.location.code) or "")
-    return any(map(_SETTINGS.search, (*finding.fix.commands, *(edit.code for edit in finding.fix.edits))))
+    return finding.severity == "warning" and finding.fix is not None and finding.fix.tune_options is not None

@@ -18,6 +18,7 @@ from gpuwhy.reports.run.lines import lines_of
 from gpuwhy.reports.run.picture import picture_of
 from gpuwhy.reports.run.proof import with_proof
 from gpuwhy.rules import across_ranks, judge
+from gpuwhy.rules.health import is_proven_healthy
 
 MEMORY_PARTS = ("total", "used", "parameters", "gradients", "optimizer", "activations", "cache", "context", "others")
 
@@ -43,9 +44,8 @@ def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
     findings = (
         across_ranks.findings_of([one.facts for one in found], facts.group, findings) if facts.group else findings
     )
-    doubtful = found[0].died or wording.doubt_about_end(facts) or wording.is_starved(facts, job)
     report = Report(
-        status_of(findings, enough_to_judge=bool(job.timing or job.period) and not doubtful),
+        status_of(findings, enough_to_judge=is_proven_healthy(facts, job) and not found[0].died),
         wording.verdict(facts, job, findings),
         with_proof(with_command(findings, found[0]), found[0]),
         {**_metrics(facts, job), "exit_code": run.exit_code, "record": str(run.folder)},

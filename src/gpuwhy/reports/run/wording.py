@@ -16,12 +16,12 @@ from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding
 from gpuwhy.reports.run.startup import startup_in_words
 from gpuwhy.rules import RULES, SPEED
+from gpuwhy.rules.health import doubt_about_end, is_starved
 from gpuwhy.rules.rank_words import named, place, signal_name
 from gpuwhy.units import counted, duration
 
 NOTABLE_IDLE = 0.1
 NOTABLE_IMPORTS = 0.5  # seconds
-HEALTHY_BUSY = 0.75  # below this a job is never called healthy
 _NAMES = ("Accelerate", "CUDA", "GPU", "NVIDIA", "PyTorch", "Python", "Slurm", "Task Manager", "Trainer", "Windows")
 _NOT_BY_IDLING = ("gpu-shared", "gpu-throttled", "memory-spill", "emulated-dtype")
 
@@ -85,7 +85,7 @@ def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
         waits = f"{runs}, and waits for requests {period.waiting:.0%} of the time"
         if period.has_time_to_spare:
             return f"{waits}: it has time to spare."
-        return f"{waits}. While it has one, the GPU is busy {period.busy / period.working:.0%} of the time."
+        return f"{waits}. While it has one, GPU utilization is {period.busy / period.working:.0%}."
     if first and busy is not None and 1 - busy >= NOTABLE_IDLE and first.id not in _NOT_BY_IDLING:
         return f"{runs}, but the GPU is idle {1 - busy:.0%} of the time."
     if first:
@@ -98,27 +98,8 @@ def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
     return (
         f"{runs}, and nothing holds it back."
         if busy is None
-        else f"{runs} and is healthy: the GPU is busy {busy:.0%} of the time."
+        else f"{runs} and is healthy: GPU utilization is {busy:.0%}."
     )
-
-
-def doubt_about_end(facts: Facts) -> str | None:
-    """Why a job in whose steps nothing is wrong is still not called healthy."""
-    ending = facts.ending
-    if ending and ending.stepless:
-        where = f", and last stood at {ending.location}" if ending.location else ""
-        return f"it took no steps in its last {duration(ending.stepless)}{where}"
-    if ending and ending.how == "unseen":
-        return "its record breaks off: it was killed, or left by os._exit()"
-    return "its record has no end, so it was probably killed" if ending and ending.how == "open" else None
-
-
-def is_starved(facts: Facts, job: Job) -> bool:
-    """A rank's idle time says nothing while it may be waiting for one that left no record."""
-    busy, period = job.busy, job.period
-    if period:
-        return not period.has_time_to_spare and period.busy < HEALTHY_BUSY * period.working
-    return busy is not None and busy < HEALTHY_BUSY and not (facts.group and facts.group.missing)
 
 
 def _of_ranks(facts: Facts, group: Group, job: Job, first: Finding | None) -> str | None:

@@ -1,9 +1,11 @@
 from __future__ import annotations
 
+from gpuwhy.advice.speed.precision import native_half
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge.gpus import spec_of
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules import speed
+from gpuwhy.rules.info.gpu_bound import BUSY
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
@@ -13,13 +15,6 @@ themselves. These GPUs do have tensor cores for float16. The gain is not measure
 
 float16 has a smaller range. Training needs a `GradScaler`, and a model that overflows in it needs float32."""
 
-BUSY = 0.7
-
-_CHOOSE = "Use float16: set the program's option for the type or precision, or change the line that chooses bfloat16."
-_AUTOCAST = " Training then needs a GradScaler: see that the program uses one."
-_WEIGHTS = " To train, keep the weights in float32, under torch.autocast with a GradScaler."
-_OVERFLOW = " If the results become NaN, use float32."
-
 
 def check(facts: Facts) -> Finding | None:
     job, torch = facts.job, facts.install.torch
@@ -28,7 +23,6 @@ def check(facts: Facts) -> Finding | None:
     gpu, model, mixed = spec_of(job.gpus[0]), job.models[0], job.settings.get("autocast_dtype")
     if not gpu or gpu.bf16 or not gpu.fast_fp16 or (mixed or model.dtype) != "bfloat16":
         return None
-    training = (_WEIGHTS if model.dtype == "bfloat16" else _AUTOCAST) * job.trains
     return Finding(
         RULE.id,
         "warning",
@@ -36,7 +30,7 @@ def check(facts: Facts) -> Finding | None:
         f"The {job.gpus[0].name} has no bfloat16 hardware, so it emulates it.",
         ("The model runs under autocast to bfloat16." if mixed else "The model's weights are in bfloat16.",),
         model.called_at,
-        Fix(f"{_CHOOSE}{training}{_OVERFLOW}"),
+        native_half(job).as_fix(facts),
     )
 
 

@@ -7,7 +7,7 @@ from gpuwhy.rules.device.utilization import is_starved
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-`gpuwhy watch` saw a running job keep its GPU busy for less than 70% of the time, all through the window. From outside,
+`gpuwhy watch` saw a running job keep its GPU busy for less than 75% of the time, all through the window. From outside,
 a slow loader, other work on the CPU and kernels that are too small all look like this. So does a server that has few
 requests, for which it is no fault.
 

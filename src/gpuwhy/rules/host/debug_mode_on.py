@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from gpuwhy import frameworks
 from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.debug_modes import switch_off
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Switch
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules import speed
 from gpuwhy.rules.rule import Rule
-from gpuwhy.shell import shell_of, unset_variable
 from gpuwhy.units import times
 
 DOC = """\
@@ -39,18 +39,23 @@ def check(facts: Facts) -> Finding | None:
     switch = max(on, key=lambda switch: ratios[switch.name])
     gain = gains.gain(job, sum(_cost(job, name) for name in ratios))
     edit = frameworks.named(job.framework).anomaly_switch(job) if switch.name == "anomaly" else None
+    said = _NAMES[switch.name]
+    # What the other modes cost cannot be told from outside.
+    sure = len(on) == 1 and switch.name in ("anomaly", "CUDA_LAUNCH_BLOCKING") and gain >= NOTICEABLE
+    remedy = switch_off(facts, job, switch, gain if sure else None)
     finding = Finding(
         RULE.id,
         "warning",
         "measured",
-        f"{_NAMES[switch.name]}. Up to {times(gain)} faster without it.",
+        f"{said}." if remedy.gain else f"{said}. Up to {times(gain)} faster without it.",
         tuple(f"Also: {_NAMES[other.name]}, {_origin(other)}." for other in on if other is not switch),
         edit.location if edit else switch.location,
-        Fix("", edits=(edit,)) if edit else _fix(facts, switch),
-        {"speedup": round(gain, 2), "mode": switch.name},
+        remedy.as_fix(facts),
+        {**speed.gain_figures(gain, remedy), "mode": switch.name},
+        key_evidence=len(on),
     )
     if gain < NOTICEABLE:
-        return replace(finding, severity="info", summary=f"{_NAMES[switch.name]}, which costs little in this job.")
+        return replace(finding, severity="info", summary=f"{said}, which costs little in this job.")
     return finding
 
 
@@ -76,24 +81,6 @@ def _cost(job: Job, mode: str) -> float:
 
 def _origin(switch: Switch) -> str:
     return f"set at {switch.location}" if switch.location else "set in the environment"
-
-
-def _fix(facts: Facts, switch: Switch) -> Fix:
-    if switch.name == "profiler":
-        return Fix("Remove it, or give it a schedule, so that it records only a few steps.")
-    if switch.by:
-        undo = (
-            "torch.autograd.set_detect_anomaly(False)" if switch.value is None else f'os.environ.pop("{switch.name}")'
-        )
-        return Fix(f"{switch.by} switches it on when this line runs. Switch it off right after: {undo}")
-    if switch.location:
-        block = (switch.location.code or "").startswith("with ")
-        return Fix(
-            "Remove this `with`, and keep its body." if block else "Delete this line, or keep it behind a debug option."
-        )
-    return Fix(
-        "Remove the variable, also from wherever it is set.", (unset_variable(switch.name, shell_of(facts.machine)),)
-    )
 
 
 RULE = Rule("debug-mode-on", "A debugging mode was left on", DOC, check, speed.OUTRANKS)

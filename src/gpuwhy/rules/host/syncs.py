@@ -11,11 +11,11 @@ from dataclasses import replace
 
 from gpuwhy.advice.speed import gains
 from gpuwhy.advice.speed.gains import Slowdown
+from gpuwhy.advice.speed.transfers import LOOPED
 from gpuwhy.facts.job import Call, Cost, Job
 from gpuwhy.location import Location
 from gpuwhy.rules.host.busy_host import others_hold_cores
 
-LOOPED = 3.5  # calls from one line in one step
 TIGHT = 10  # so many make the whole loop around them the cause
 SMALLEST = 0.2  # of all waits: less, on a line that was never counted, may be one call in the whole run
 NEARBY = 8  # lines

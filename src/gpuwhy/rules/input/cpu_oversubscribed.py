@@ -3,27 +3,23 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy import frameworks
-from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed import gains, host_work, workers
+from gpuwhy.advice.speed.cores import MIN_IDLE_CORES, cores_in_words
 from gpuwhy.advice.speed.crowding import crowded_lines
 from gpuwhy.advice.speed.data_wait import QUEUED, loading_of
-from gpuwhy.advice.speed.workers import MIN_IDLE_CORES, cores_in_words
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cores, Job
-from gpuwhy.report import Edit, Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules import speed
 from gpuwhy.rules.host.busy_host import others_hold_cores
 from gpuwhy.rules.host.syncs import stalls_for_busy_host
 from gpuwhy.rules.rule import Rule
-from gpuwhy.shell import set_variable, shell_of
-from gpuwhy.units import core_count, counted, times
+from gpuwhy.units import core_count, counted
 
 DOC = """\
-More threads or processes want to run than there are cores for them, and the GPU waits while they take turns.
-
-There are four cases: torch uses far more threads than the job has cores (usual in a container or under Slurm, where it
-counts the whole machine); there are several times more computing workers than cores; the workers are pinned to fewer
-cores than the job has; or other programs hold the cores. The fix says which. Waits for a core are measured on Linux
-only."""
+More threads or processes want to run than there are cores, and the GPU waits while they take turns. Either torch runs
+far more threads than the job has cores (usual in a container or under Slurm), or there are too many workers, or they
+are pinned to few cores, or other programs hold the cores. Waits for a core are measured on Linux only."""
 
 CROWD = 3  # runnable workers, or their threads, for each core
 LASTING = 1.0  # seconds; in less, another program may only have been passing
@@ -42,43 +38,18 @@ def _threads(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     slowdown = gains.slowdown_of(job, crowded_lines(job))
     if not slowdown or not slowdown.matters:
         return None
-    fitting = max(1, int(cores.usable / job.core_sharers))
-    switch = next(
-        (
-            job.switches[name]
-            for name in ("threads", "OMP_NUM_THREADS")
-            if name in job.switches and job.switches[name].location
-        ),
-        None,
-    )
-    if switch and switch.name == "threads":
-        fix = Fix(
-            "Use no more threads than cores.", edits=(Edit(switch.location, f"torch.set_num_threads({fitting})"),)
-        )
-    elif switch:
-        fix = Fix(
-            "Use no more threads than cores.",
-            edits=(Edit(switch.location, f'os.environ["OMP_NUM_THREADS"] = "{fitting}"'),),
-        )
-    else:
-        names = ["OMP_NUM_THREADS", *({"MKL_NUM_THREADS"} & set(job.switches))]
-        commands = tuple(set_variable(name, str(fitting), shell_of(facts.machine)) for name in names)
-        fix = Fix("Use no more threads than cores. Set this before the job starts.", commands)
+    switch = host_work.threads_set_by(job)
     each = f" in each of {job.core_sharers} processes," * (job.core_sharers > 1)
-    bounded = job.device != "cpu"  # there the crowded work is the job itself, and how much of it remains is not known
     return speed.finding(
         RULE.id,
         facts,
         slowdown,
-        f"torch runs {job.settings['threads']} threads{each} on {core_count(cores.usable)}."
-        + f" Up to {times(slowdown.gain)} faster." * bounded,
-        (
-            f"Work on the CPU, chiefly at {slowdown.top.location}, takes {slowdown.in_figures}.",
-            "That gain is a ceiling: some of the work will remain." if bounded else None,
-        ),
+        f"torch runs {job.settings['threads']} threads{each} on {core_count(cores.usable)}.",
+        (f"Work on the CPU, chiefly at {slowdown.top.location}, takes {slowdown.in_figures}.",),
         switch.location if switch else slowdown.top.location,
-        fix,
+        host_work.fewer_threads(facts, job),
         sure=False,
+        bounded=job.device != "cpu",  # there the crowded work is the job itself
     )
 
 
@@ -94,22 +65,17 @@ def _pinned(facts: Facts, job: Job, cores: Cores) -> Finding | None:
         return None
     loader, pool = loading.loader, loading.loader.pool
     slowdown = replace(loading.slowdown, gain=min(loading.slowdown.gain, min(loader.workers, cores.usable) / pool.cpus))
-    code = "DataLoader(..., worker_init_fn=lambda _: os.sched_setaffinity(0, range(os.cpu_count())))"
     return speed.finding(
         RULE.id,
         facts,
         slowdown,
-        f"The workers are all held to {counted(pool.cpus, 'core')}. Up to {times(slowdown.gain)} faster.",
+        f"The workers are all held to {counted(pool.cpus, 'core')}.",
         (
             f"Each of the {loader.workers} waits for a core {pool.queued:.0%} of the time, though "
             f"{cores_in_words(job)}.",
         ),
         loading.place,
-        Fix(
-            "Remove what sets their CPU affinity: a worker_init_fn, or KMP_AFFINITY or OMP_PROC_BIND in the "
-            "environment. Or undo it in each worker.",
-            edits=(Edit(loading.place, code),) if not (loader.builder or loader.maker or loader.spawns) else (),
-        ),
+        workers.unpin_workers(loading, loader),
     )
 
 
@@ -123,10 +89,6 @@ def _workers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
     crowd = loader.workers * threads * job.core_sharers
     if crowd < CROWD * cores.usable or (cores.idle or 0) >= MIN_IDLE_CORES:
         return None
-    count = min(loader.workers, max(1, int(cores.usable / job.core_sharers)))
-    edit = framework.set_loader(job, loader, {"num_workers": count}) if count < loader.workers else None
-    text = "Use no more workers than cores: the others only take turns."
-    text += " Hold each to one thread: cv2.setNumThreads(0), and no torch.set_num_threads in a worker." * (threads > 1)
     busy = counted(loader.workers, "worker") + (f" of {threads} threads each" if threads > 1 else "")
     return speed.finding(
         RULE.id,
@@ -138,7 +100,8 @@ def _workers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
             f"{slowdown.seconds / slowdown.timing.step:.0%}.",
         ),
         framework.loader_place(job, loader),
-        Fix(text, edits=(edit,) if edit else ()),
+        workers.fewer_workers(job, loader, threads),
+        bounded=False,
     )
 
 
@@ -155,10 +118,11 @@ def _strangers(facts: Facts, job: Job, cores: Cores) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"Other programs hold the cores that the job needs. Up to {times(slowdown.gain)} faster without them.",
+        "Other programs hold the cores that the job needs.",
         (f"It waits for a core {slowdown.seconds / slowdown.timing.step:.0%} of the time: {cores_in_words(job)}.",),
         None,
-        Fix("See what else is running, and stop it or lower its priority.", ("top",)),
+        host_work.stop_other_programs(),
+        key_evidence=1,
     )
 
 

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
-from gpuwhy.advice.speed import gains, workers
+from gpuwhy.advice.speed import gains
 from gpuwhy.advice.speed.data_wait import loading_of
+from gpuwhy.advice.speed.loading import for_storage
 from gpuwhy.facts import Facts
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules import speed
 from gpuwhy.rules.input.input_bound import line_in_words, loader_in_words
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import times
 
 DOC = """\
 The GPU waits for data, and the code that loads it is not computing but waiting on a line that reads. That is a slow
@@ -16,7 +16,6 @@ disk, a network folder, or a mounted drive such as Google Drive.
 Copy the data to a local SSD first, pack many small files into a few large ones, or shrink it until RAM can cache it.
 More workers overlap the waits on a network, and do little for a spinning disk."""
 
-_LOCAL = "Copy the data to a local SSD before training, or pack its small files into a few large ones."
 _REMOTE = ("nfs", "cifs", "smb", "fuse", "lustre", "gpfs", "ceph", "beegfs")
 
 
@@ -26,35 +25,22 @@ def check(facts: Facts) -> Finding | None:
         return None
     slowdown, loader, hot = loading.slowdown, loading.loader, loading.hot
     kind = (loader and loader.file_system) or ""
-    more, count = workers.advice(facts, loading, loader, "") if loader else (Fix(""), None)
-    overlap = f" If it must stay where it is, workers can overlap the waits. {more.text.strip()}" if count else ""
+    remote = f"The dataset's folder is on a network or virtual file system ({kind})."
     return speed.finding(
         RULE.id,
         facts,
         slowdown,
-        f"The data comes too slowly from its storage. Up to {times(slowdown.gain)} faster without the wait.",
+        f"Reading from storage is the bottleneck: {slowdown.in_figures}.",
         (
-            f"Loading takes {slowdown.in_figures}.",
+            remote if kind.startswith(_REMOTE) else None,
+            f"Loading computes for only {loading.cpu_share:.0%} of its time, and waits for the rest.",
             line_in_words(loading),
-            f"It computes for only {loading.cpu_share:.0%} of that time, and waits for the rest.",
-            f"The dataset's folder is on a network or virtual file system ({kind})."
-            if kind.startswith(_REMOTE)
-            else None,
             loader_in_words(loading),
         ),
         hot.location if hot else loading.place,
-        Fix(_first_step(facts, kind) + overlap, edits=more.edits),
+        for_storage(facts, loading),
+        key_evidence=1,
     )
-
-
-def _first_step(facts: Facts, file_system: str) -> str:
-    if facts.machine.hosted == "colab":
-        return "Copy the data from Drive to /content as one archive, and unpack it there."
-    if facts.machine.wsl and file_system in ("9p", "drvfs", "virtiofs"):
-        return "WSL reads Windows' drives slowly. Copy the data from /mnt into your Linux home folder."
-    if facts.machine.slurm:
-        return f"{_LOCAL} On most clusters $TMPDIR or $SLURM_TMPDIR is on the node's own disk."
-    return _LOCAL
 
 
 RULE = Rule("slow-storage", "The data comes too slowly from its storage", DOC, check, ("input-bound", *speed.OUTRANKS))

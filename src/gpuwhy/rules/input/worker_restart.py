@@ -2,23 +2,19 @@ from __future__ import annotations
 
 from gpuwhy import frameworks
 from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.workers import keep_workers
 from gpuwhy.facts import Facts
-from gpuwhy.facts.job import Job, Loader
-from gpuwhy.report import Finding, Fix
+from gpuwhy.report import Finding
 from gpuwhy.rules import speed
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import counted, duration, times
+from gpuwhy.units import counted, duration
 
 DOC = """\
-A loader stops its workers at the end of every epoch and starts new ones, and the GPU waits meanwhile. It is worst on
-Windows and macOS, and on Linux from Python 3.14, where each worker is a new Python that imports torch again.
+A DataLoader stops its workers after every epoch and starts new ones, and the GPU waits meanwhile. It is worst on
+Windows and macOS, and from Python 3.14, where each worker imports torch again.
 
-`persistent_workers=True` keeps them. They then keep their own copy of the dataset too, so a change that the main
-process makes to it between epochs no longer reaches them."""
-
-_KEEP = (
-    "Keep the workers from one epoch to the next. They will not see changes that you make to the dataset in between."
-)
+`persistent_workers=True` keeps them. They keep their copy of the dataset too, so it is not advised for a job that
+changes its dataset between epochs, as with `set_epoch`."""
 
 
 def check(facts: Facts) -> Finding | None:
@@ -37,27 +33,15 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"The loader starts new workers for every epoch. Up to {times(slowdown.gain)} faster without that.",
+        f"The loader starts new workers for every epoch, which takes {slowdown.seconds / slowdown.timing.step:.0%} of "
+        "the time.",
         (
-            f"Stopping and starting {counted(primary.workers, 'worker')} takes {duration(each)} an epoch, which is "
-            f"{slowdown.seconds / slowdown.timing.step:.0%} of the run.",
+            f"Stopping and starting {counted(primary.workers, 'worker')} takes {duration(each)} an epoch.",
             "Each is a new Python, which imports torch and the script again." if primary.spawns else None,
         ),
         place,
-        _fix(job, [loader for loader in loaders if loader.restart_wait > primary.restart_wait / 5]),
+        keep_workers(job, [one for one in loaders if one.restart_wait > primary.restart_wait / 5], slowdown.gain),
     )
-
-
-def _fix(job: Job, loaders: list[Loader]) -> Fix:
-    changes = [
-        frameworks.named(loader.builder).set_loader(job, loader, {"persistent_workers": True}) for loader in loaders
-    ]
-    edits = tuple(dict.fromkeys(filter(None, changes)))
-    if not edits:
-        maker = loaders[0].builder or "The library that makes this loader"
-        return Fix(f"{maker} cannot keep its workers. Use fewer (try num_workers=0), or make epochs longer.")
-    inside = " If the loader is made inside the loop over epochs, make it once, before the loop."
-    return Fix(_KEEP + inside * (loaders[0].builder is None), edits=edits)
 
 
 RULE = Rule("worker-restart", "The loader starts new workers for every epoch", DOC, check, speed.OUTRANKS)

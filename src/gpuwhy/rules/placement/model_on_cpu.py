@@ -9,7 +9,7 @@ from gpuwhy.facts.job import Job, Model
 from gpuwhy.report import Finding
 from gpuwhy.rules import speed
 from gpuwhy.rules.rule import Rule
-from gpuwhy.units import duration, times
+from gpuwhy.units import duration
 
 DOC = """\
 The model runs on the CPU although a GPU is usable: `torch.cuda.is_available()` moves nothing. Set the job's device
@@ -115,10 +115,10 @@ def _second_model(facts: Facts, job: Job) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"A second model, {model.name}, runs on the CPU as the GPU waits. Up to {times(slowdown.gain)} faster.",
+        f"A second model, {model.name}, runs on the CPU as the GPU waits.",
         (f"It takes {slowdown.in_figures}.",),
         model.made_at or model.called_at,
-        fix_for(facts, to_gpu.second_model(job, model)),
+        to_gpu.second_model(job, model),
     )
 
 

@@ -6,7 +6,7 @@ import functools
 from dataclasses import replace
 from typing import Callable
 
-from gpuwhy.advice.speed import gains, loading
+from gpuwhy.advice.speed import gains, host_work, loading
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cost, Kind
 from gpuwhy.facts.watched import Watched
@@ -14,7 +14,6 @@ from gpuwhy.report import Confidence, Finding, Fix
 from gpuwhy.rules import speed
 from gpuwhy.rules.device.starved import next_step
 from gpuwhy.rules.device.utilization import is_starved, pattern_of
-from gpuwhy.rules.host import host_bound
 from gpuwhy.rules.input import input_bound
 from gpuwhy.units import times
 
@@ -64,7 +63,7 @@ def _place(job: Watched, cost: Cost, in_worker: bool) -> str:
 
 def _fix(facts: Facts, job: Watched, cost: Cost) -> Fix:
     if cost.kind != "loading":
-        return next_step(job, _ADVICE.get(cost.kind) or host_bound.advice(cost))
+        return next_step(job, _ADVICE.get(cost.kind) or host_work.for_line(cost).action)
     fix = loading.unmeasured().as_fix(facts)
     return replace(next_step(job, fix.text), alternatives=fix.alternatives)
 
