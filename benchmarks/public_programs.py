@@ -1,10 +1,11 @@
-"""Runs well-known programs under gpuwhy, started as their users start them, and prints each report to be read whole.
+"""Runs ordinary programs under gpuwhy, started as their users start them, and pastes the first fix as it is printed.
 
     pip install -r benchmarks/requirements.txt
     python benchmarks/public_programs.py [NAME...]
 
-They download three pretrained models from the Hugging Face Hub, 0.7 GB in all. It exits with 1 if a program or a part
-of gpuwhy failed.
+It prints each report, to be read whole, and then a table. The gain is in samples a second, after the fix over before
+it. The programs download seven pretrained models from the Hugging Face Hub, 1.7 GB in all. It exits with 1 if a program
+or a part of gpuwhy failed, or a pasted fix made its program no faster.
 """
 
 import argparse
@@ -13,6 +14,9 @@ import contextlib
 import csv
 import http.client
 import json
+import os
+import re
+import shlex
 import shutil
 import signal
 import socket
@@ -28,7 +32,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from gpuwhy.analyse import subjects
 from gpuwhy.analyse.steady import steady_part
-from support import samples
+from support import advice, samples
 from support.catalogue import JOBS
 from support.machines import GPUWHY, SimulatedMachine
 from support.runs import show
@@ -36,11 +40,12 @@ from support.truth import SimulatedKernels, kernel_seconds
 
 MODELS = (
     *("distilbert/distilgpt2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"),
-    "sentence-transformers/all-MiniLM-L6-v2",
+    *("sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased", "openai-community/gpt2"),
+    *("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"),
 )
 COMMANDS = {
     # The simulator's losses are all 0, which Ultralytics takes for a collapse once its first epochs are over.
-    "yolo": "--steps 45 yolo classify train model=yolo11n-cls.yaml data=photos imgsz=128 pretrained=False",
+    "yolo": "--steps 45 yolo classify train model=yolo11n-cls.yaml data=photos imgsz=128 pretrained=False workers=0",
     "trl": "trl sft --model_name_or_path distilbert/distilgpt2 --dataset_name texts --output_dir out --bf16 false "
     "--num_train_epochs 1 --report_to none",
     "ppo": "python ppo_cartpole.py",
@@ -48,6 +53,10 @@ COMMANDS = {
     "pipeline": "python uneven_pipeline.py",
     "hydra": "python hydra_app.py data.batch_size=32",
     "fastapi": "python -m uvicorn fastapi_server:app --port {port}",
+    **{name: f"python {name}.py" for name in ("resnet_folder", "timm_model", "trainer_distilbert", "lora_peft")},
+    **{name: f"python {name}.py" for name in ("diffusers_unet", "fastai_vision", "lightning_classifier")},
+    "generate_loop": "python generate_loop.py",
+    "mmengine_runner": "python mmengine_runner.py mmengine_config.py",
 }
 CLIENTS, SECONDS_OF_LOAD = 4, 10
 
@@ -96,6 +105,38 @@ def judged_windows(record):
     return [(start, start + subject.job.period.seconds)]
 
 
+def watched(machine, words, port):
+    """Return its report, and whether all went well."""
+    with open(machine.folder / "log", "w") as log:
+        job = machine.start(*GPUWHY, "run", *words, stdout=log, stderr=subprocess.STDOUT)
+        if str(port) in words:
+            load(job, port, next(machine.folder.rglob("*.jpg")).read_bytes())
+        ended_well = job.wait() in (0, -signal.SIGINT)
+    print(f"$ gpuwhy run {shlex.join(words)}\n{machine.gpuwhy('show').stdout}", flush=True)
+    if not ended_well:
+        print((machine.folder / "log").read_text()[-2000:])
+    run = show(machine)
+    return run, ended_well and not run.report["unknown"]
+
+
+def rate(run):
+    return run.metrics["samples_per_s"] or run.metrics["steps_per_s"]
+
+
+def paste(machine, run, words, port):
+    """Return the expected and the measured gain of the first fix, and whether all went well."""
+    fix = run.first["fix"] if run.problems else None
+    if not fix or not (fix["commands"] or fix["edits"]) or not run.metrics["steps_per_s"]:
+        return "advice in words" if fix else "", True
+    own = [command for command in fix["commands"] if not command.startswith("export ")]
+    machine.env.update(advice.apply({"fix": {**fix, "commands": set(fix["commands"]) - set(own)}}))
+    limit = words[:2] if words[0] == "--steps" else []
+    after, well = watched(machine, [*limit, *shlex.split(own[0])] if own else words, port)
+    gain = rate(after) / rate(run) if well else 0
+    expected = run.first["data"].get("expected_speedup")
+    return f"{'Run' if own else 'Change':8}{expected or '-':<10}{gain:.2f}", gain > 1
+
+
 def measure(name, folder, data):
     """Return its row of the table, and whether all went well."""
     machine, port = SimulatedMachine(folder, "t4"), free_port()
@@ -103,19 +144,14 @@ def measure(name, folder, data):
     for source in (data, JOBS / "real"):
         shutil.copytree(source, folder, dirs_exist_ok=True)
     words = COMMANDS[name].format(port=port).split()
-    with SimulatedKernels(machine) as kernels, open(folder / "log", "w") as log:
-        job = machine.start(*GPUWHY, "run", *words, stdout=log, stderr=subprocess.STDOUT)
-        if "{port}" in COMMANDS[name]:
-            load(job, port, next(folder.rglob("*.jpg")).read_bytes())
-        ended_well = job.wait() in (0, -signal.SIGINT)
-    print(f"$ gpuwhy run {' '.join(words)}\n{machine.gpuwhy('show').stdout}", flush=True)
-    if not ended_well:
-        print((folder / "log").read_text()[-2000:])
-    run = show(machine)
+    with SimulatedKernels(machine) as kernels:
+        run, well = watched(machine, words, port)
+    length = len(re.findall(r"\S*\w\S*", machine.gpuwhy("show").stdout))
     windows, busy = judged_windows(run.metrics["record"]), run.metrics["gpu_busy"]
     true = windows and kernel_seconds(kernels.curve(), windows) / sum(end - start for start, end in windows)
-    figures = "" if busy is None else f"{busy:<6.2f}{true:.2f}"
-    return f"{name:10}{'+'.join(run.ids) or run.report['status']:48}{figures}", ended_well and not run.report["unknown"]
+    figures = "" if busy is None else f"{busy:<7.2f}{true:.2f}"
+    pasted, faster = paste(machine, run, words, port)
+    return f"{name:22}{'+'.join(run.ids) or run.report['status']:40}{length:<7}{figures:13}{pasted}", well and faster
 
 
 def main():
@@ -127,7 +163,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         write_data(Path(scratch, "data"))
         rows, well = zip(*[measure(name, Path(scratch, name), Path(scratch, "data")) for name in names], strict=True)
-    print("Simulated T4.", f"{'program':10}{'found':48}{'busy':6}true", *rows, sep="\n")
+    header = f"{'program':22}{'found':40}{'words':7}{'util.':7}{'true':6}{'fix':8}{'expected':10}gain"
+    print(f"Simulated T4, {len(os.sched_getaffinity(0))} cores.", header, *rows, sep="\n")
     return not all(well)
 
 

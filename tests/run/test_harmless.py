@@ -251,7 +251,7 @@ def test_no_secret_is_recorded(bare):
 def test_gpuwhy_inside_gpuwhy(bare):
     run = watch(bare, *GPUWHY, "run", "--", CPU_PYTHON, script(bare, STEPS.format("")))
     assert run.process.stdout == "finished\n"
-    assert "3,000 steps" in run.process.stderr
+    assert "runs on the CPU" in run.process.stderr
 
 
 @pytest.mark.parametrize(

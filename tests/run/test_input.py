@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from gpuwhy.facts import Facts
+from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.job import Cores, Cost, Job, Loader, Model, Note, StepTiming
 from gpuwhy.facts.machine import Machine
 from gpuwhy.location import Location
@@ -30,29 +31,101 @@ STARVED = Job(
 )
 
 
-def advice(system="linux", job=STARVED, **loader):
+def finding(system="linux", job=STARVED, **loader):
     job = replace(job, loaders=(replace(LOADER, **loader),))
-    fix = RULES["input-bound"].check(Facts(Machine(system), job=job)).fix
+    return RULES["input-bound"].check(Facts(Machine(system), job=job))
+
+
+def advice(*arguments, **loader):
+    fix = finding(*arguments, **loader).fix
     return fix.text, [edit.code for edit in fix.edits]
 
 
+def made(**traits):
+    return (MadeLoader(1, (LINE,), "DataLoader", "Photos", **traits),)
+
+
 @pytest.mark.parametrize(
-    ("cores", "count"), [(Cores(8, 8, 7), 8), (Cores(64, 64, 63), 12), (Cores(2, 64, 1, "Slurm"), 2)]
+    ("cores", "count", "gain"),
+    [(Cores(8, 8, 7), 8, 8.5), (Cores(64, 64, 63), 12, 9.5), (Cores(2, 64, 1, "Slurm"), 2, 2.2)],
 )
-def test_as_many_workers_as_are_needed_and_fit(cores, count):
-    assert advice(job=replace(STARVED, cores=cores))[1] == [
-        f"DataLoader(..., num_workers={count}, persistent_workers=True)"
-    ]
+def test_as_many_workers_as_are_needed_and_fit(cores, count, gain):
+    found = finding(job=replace(STARVED, cores=cores))
+    assert [edit.code for edit in found.fix.edits] == [f"DataLoader(..., num_workers={count})"]
+    assert (found.data["speedup"], found.data["expected_speedup"]) == (10, pytest.approx(gain, rel=0.06))
 
 
-def test_few_persistent_workers_and_a_guard_on_windows():
-    text, edits = advice("windows", spawns=True)
-    assert "more can be slower" in text
-    assert edits == [
-        "DataLoader(..., num_workers=4, persistent_workers=True)",
+def test_few_workers_and_a_guard_on_windows():
+    found = finding("windows", spawns=True)
+    assert [edit.code for edit in found.fix.edits] == [
+        "DataLoader(..., num_workers=4)",
         'if __name__ == "__main__":\n    main()',
     ]
-    assert len(advice("windows", replace(STARVED, guarded=True), spawns=True)[1]) == 1
+    assert found.fix.tune_options is None
+    assert "guard" not in advice("windows", replace(STARVED, guarded=True), spawns=True)[0]
+
+
+@pytest.mark.parametrize(
+    ("traits", "persists"),
+    [({"changes": False}, True), ({"changes": True}, False), ({}, False), ({"changes": False, "remade": True}, False)],
+    ids=["same", "set_epoch", "one epoch", "remade"],
+)
+def test_workers_persist_only_where_a_second_epoch_showed_it_safe(traits, persists):
+    edits = advice(epoch_batches=20, made=made(**traits))[1]
+    assert ("persistent_workers=True" in edits[0]) == persists
+
+
+def test_no_workers_where_their_start_would_eat_the_gain():
+    assert advice("windows", spawns=True, epoch_batches=20, made=made(changes=True))[1] == []
+
+
+@pytest.mark.parametrize(
+    ("traits", "said"),
+    [
+        ({"draws": True}, "random generator"),
+        ({"unpicklable": "collate_fn"}, "collate_fn that cannot be pickled"),
+        ({"grows": True}, "cache or buffer"),
+    ],
+)
+def test_only_the_obstacle_that_applies_is_named(traits, said):
+    found = finding(made=made(**traits))
+    assert (said in found.fix.text, found.fix.edits, found.fix.tune_options) == (True, (), None)
+    assert said not in finding(made=made()).fix.text
+
+
+def test_a_stream_that_would_repeat_gets_one_worker():
+    assert advice(iterable=True, made=made(repeats=True))[1] == ["DataLoader(..., num_workers=1)"]
+
+
+def test_a_line_that_also_makes_a_loader_for_a_stream_is_not_edited():
+    stream = MadeLoader(2, (LINE,), "DataLoader", "Stream", repeats=True)
+    text, edits = advice(job=replace(STARVED, made_loaders=(*made(), stream)), made=made())
+    assert ("Stream is an IterableDataset" in text, edits) == (True, [])
+
+
+def test_restarting_workers_are_not_kept_for_a_dataset_that_is_told_the_epoch():
+    def fix(changes):
+        loader = replace(
+            LOADER, workers=2, restarts=5, restart_wait=0.08, batch_seconds=0.01, made=made(changes=changes)
+        )
+        return RULES["worker-restart"].check(Facts(Machine("linux"), job=replace(STARVED, loaders=(loader,)))).fix
+
+    assert [edit.code for edit in fix(False).edits] == ["DataLoader(..., persistent_workers=True)"]
+    assert [edit.code for edit in fix(True).edits] == ["DataLoader(..., num_workers=0)"]
+
+
+@pytest.mark.parametrize(
+    ("inside", "said"),
+    [
+        ("PIL.Image.convert", "Resize the images"),
+        ("torchvision.transforms.transforms.forward", "augmentations"),
+        ("transformers.tokenization_utils_base.__call__", "Tokenize"),
+        ("numpy.core.memmap.__new__", "whatever is the same in every epoch"),
+    ],
+)
+def test_cheaper_samples_are_advised_by_what_the_samples_cost(inside, said):
+    job = replace(STARVED, cores=Cores(1, 1, 0), costs=(replace(STARVED.costs[0], inside=inside),))
+    assert said in advice(job=job)[0]
 
 
 def test_fastai_in_a_windows_notebook_is_not_told_to_add_workers():
@@ -63,9 +136,7 @@ def test_fastai_in_a_windows_notebook_is_not_told_to_add_workers():
     assert advice("linux", job, builder="fastai")[1] == ["ImageDataLoaders.from_folder(..., num_workers=8)"]
 
 
-@pytest.mark.parametrize(
-    "loader", [{"on_gpu": True}, {"iterable": True}, {"holds_file": True}, {"dataset": "TensorDataset"}], ids=str
-)
+@pytest.mark.parametrize("loader", [{"on_gpu": True}, {"holds_file": True}, {"dataset": "TensorDataset"}], ids=str)
 def test_no_edit_where_workers_would_break_or_not_help(loader):
     assert advice(**loader)[1] == []
 

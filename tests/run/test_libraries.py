@@ -92,7 +92,7 @@ def test_no_option_is_invented_for_a_function_that_makes_the_loader(gpu):
     run = watch(gpu, "python", with_library(gpu, loaders))
 
     assert (run.first["id"], run.first["fix"]["edits"]) == ("input-bound", []), run
-    assert "A library makes this loader" in run.words
+    assert "If this library has an option" in run.words
 
 
 def test_timms_loader_is_changed_through_its_own_options(gpu):
@@ -182,7 +182,7 @@ def test_generate_is_told_to_batch_its_prompts_and_not_to_compile(gpu):
     words = run.finding("launch-bound")["fix"]["text"]
     assert "many prompts at once" in words
     assert "compile" not in words
-    assert "changes training" not in gpu.gpuwhy("show").stdout
+    assert "changes training" not in gpu.gpuwhy("show", "--verbose").stdout
 
 
 SCALED = """

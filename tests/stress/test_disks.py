@@ -121,8 +121,8 @@ READ_ONLY = "mount --bind home home; mount -o remount,bind,ro home"
 def test_a_read_only_home(machine, mounted, unwatched):
     done = mounted(*GPUWHY, "run", "--", *JOB, before=READ_ONLY)
     assert (done.returncode, done.stdout) == (0, unwatched)
-    assert "Read-only file system. It goes to" in done.stderr and "30 steps" in done.stderr
-    assert "30 steps" in mounted(*GPUWHY, "show", "tmp", before=READ_ONLY).stdout
+    assert "Read-only file system. It goes to" in done.stderr and "Training runs on" in done.stderr
+    assert "Training runs on" in mounted(*GPUWHY, "show", "tmp", before=READ_ONLY).stdout
 
 
 def test_no_home_at_all(machine):

@@ -67,7 +67,7 @@ def test_an_ides_run_button_gets_the_report_from_one_import(laptop, installed):
     (laptop.folder / "train.py").write_text("import gpuwhy.auto\n" + ENDLESS.format(steps=30))
     result = laptop.run(installed.python, "train.py")
     assert result.returncode == 0 and "Traceback" not in result.stderr, result.stderr
-    assert "Training runs on the CPU" in result.stderr and "30 steps" in result.stderr
+    assert "Training runs on the CPU" in result.stderr and "ms/step" in result.stderr
     record = laptop.report("show")["metrics"]["record"]
     assert laptop.report("compare", record, record)["differences"] == []
 

@@ -41,7 +41,7 @@ _LIVE_SOURCES = (
 _OPTION_BY_LOG = {
     "mmengine": "train_dataloader.num_workers in the config",
     "mmcv": "data.workers_per_gpu in the config",
-    "detectron2": "DATALOADER.NUM_OPTION_BY_LOG",
+    "detectron2": "DATALOADER.NUM_WORKERS",
     "timm": "--workers",
     "imagenet": "--workers",
     "other": "the DataLoader's num_workers",

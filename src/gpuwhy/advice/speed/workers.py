@@ -27,6 +27,7 @@ UNCERTAIN_START = 0.1  # of a step: the time to spawn a worker is only roughly k
 GUARD = Edit(None, 'if __name__ == "__main__":\n    main()')
 OTHER_NUMBERS = "With workers, random augmentations draw other numbers: the same distribution, but not the same run."
 OTHER_ORDER = "This changes the order of the IterableDataset's samples."
+_SEVERAL_READERS = "That holds if what they wait for can serve several at once."
 _SPAWNING = "Each worker is a new Python here, which takes seconds to start, so more of them can be slower."
 
 
@@ -96,8 +97,11 @@ def more_workers(facts: Facts, loading: Loading, loader: Loader) -> Remedy | Non
     if refused:
         return refused
     loaders = [loader, *others_that_wait(loading, loader, count)]
+    may_persist = _may_persist(job, loaders)
+    fewer = range(count, loader.workers, -1)  # their start may cost more than the last of them gain
+    count = max(fewer, key=lambda number: round(worker_gain.with_workers(loading, loaders, number, may_persist), 2))
     kept, restarted = (worker_gain.with_workers(loading, loaders, count, way) for way in (True, False))
-    persists = kept > WORTH_PERSISTING * restarted and _may_persist(job, loaders)
+    persists = may_persist and kept > WORTH_PERSISTING * restarted
     gain = kept if persists else restarted
     if gain < gains.MIN_GAIN:
         return None
@@ -110,7 +114,7 @@ def more_workers(facts: Facts, loading: Loading, loader: Loader) -> Remedy | Non
     remedy = Remedy(
         f"Use {counted(count, 'DataLoader worker')}.",
         tuple(settings),
-        cautions=(OTHER_ORDER,) if loader.iterable and count > 1 else (),
+        cautions=(*[OTHER_ORDER] * (loader.iterable and count > 1), *[_SEVERAL_READERS] * loading.waits),
         gain=None if loader.spawns and not persists and kept > (1 + UNCERTAIN_START) * restarted else gain,
         alternatives=alternatives,
         tune_options=(),
