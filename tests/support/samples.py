@@ -28,11 +28,6 @@ def write_photos(folder, train=384, valid=48):
                 part.save(folder / split / label / f"{number}.jpg", quality=92)
 
 
-def shrink_photos(folder, side=224):
-    for file in folder.rglob("*.jpg"):
-        Image.open(file).resize((side, side)).save(file, quality=92)
-
-
 def write_texts(path, count=544):
     """Passages of Python's own reference, of 40 to 160 words."""
     chance, words = random.Random(0), " ".join(pydoc_data.topics.topics.values()).split()

@@ -6,6 +6,7 @@ import re
 from typing import Sequence
 
 from gpuwhy import frameworks
+from gpuwhy.advice.own_code import fix_for
 from gpuwhy.advice.remedy import Remedy
 from gpuwhy.advice.speed.gains import Slowdown
 from gpuwhy.facts import Facts
@@ -54,6 +55,7 @@ def finding(
     coarse = facts.machine.system == "windows" and slowdown.seconds < SHORT_LINE
     confidence: Confidence = "measured" if sure and not unseen and not coarse else "likely"
     ceiling = f"Up to {times(slowdown.gain)} faster without that." if bounded else ""
+    in_code = slowdown.top.kind not in ("loading", "launching") and not (remedy.settings or remedy.commands)
     return Finding(
         identifier,
         "warning",
@@ -61,7 +63,7 @@ def finding(
         summary if remedy.gain else f"{summary} {ceiling}".rstrip(),
         tuple(filter(None, (*evidence, ceiling if remedy.gain else None))),
         location,
-        remedy.as_fix(facts),
+        fix_for(facts, remedy, in_code),
         {**gain_figures(slowdown.gain, remedy), "ms_per_step": round(slowdown.seconds * 1000, 3), **data},
         key_evidence,
     )
