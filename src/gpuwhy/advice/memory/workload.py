@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from gpuwhy.prose import uncapitalised
-
 from dataclasses import dataclass, field, replace
 from typing import Any, Iterator, Mapping
 
@@ -16,6 +14,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.memory import OomSnapshot
 from gpuwhy.location import Location
+from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Edit
 from gpuwhy.units import size
 

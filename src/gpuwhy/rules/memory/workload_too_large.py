@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from dataclasses import replace
-
 from gpuwhy.advice.memory import workload
 from gpuwhy.advice.memory.demand import Demand, demand_of
 from gpuwhy.advice.own_code import fix_for
@@ -17,7 +15,6 @@ The job's own tensors need more VRAM than the GPU has. `torch.cuda.empty_cache()
 
 `gpuwhy run` tells whether the batch, the weights or the optimizer state is too large, and gives the one change that
 fits. A pasted error cannot tell this from a leak: suspect one if many steps ran first."""
-
 
 
 def _refused_though_free(breakdown: Breakdown) -> bool:
