@@ -79,6 +79,11 @@ def test_lightning_accumulates_only_where_it_steps_the_optimizer(automatic):
     assert ("Trainer(..., accumulate_grad_batches=2)" in edits(found)) == automatic
 
 
+def test_fastai_is_given_its_own_option_though_its_loader_tells_no_size():
+    loader = replace(LOADER, made_at=None, builder="fastai", batch_size=None, trains=False)
+    assert edits(ran_out(loaders=(loader,), framework="fastai")) == ["dataloaders(..., bs=32)"]
+
+
 def test_evaluation_changes_its_own_batch_and_accumulates_nothing():
     training = Origin("literal", "BATCH", Location("train.py", 2))
     validation = replace(LOADER, trains=False, made_at=replace(MADE, line=13))

@@ -103,7 +103,8 @@ def _without_loader(job: Job, trains: bool, now: int, batch: int) -> Remedy:
 
 def _loader(job: Job, now: int, trains: bool) -> Loader | None:
     """The one that fed the failed step. In the first step no loader is known to train yet."""
-    alike = [loader for loader in job.loaders if loader.batch_size == now]
+    unsized = [loader for loader in job.loaders if loader.builder and not loader.batch_size]  # as fastai's are
+    alike = [loader for loader in job.loaders if loader.batch_size == now] or unsized
     alike = [loader for loader in alike if loader.trains == trains] or (alike if trains else [])
     return alike[0] if len({loader.made_at for loader in alike}) == 1 else None
 
