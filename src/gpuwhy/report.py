@@ -51,6 +51,11 @@ class Finding:
     def is_problem(self) -> bool:
         return self.severity != "info"
 
+    def assuming(self, assumption: str) -> Finding:
+        """The same finding as only likely. The short report shows the assumption after the key evidence."""
+        key, rest = self.evidence[: self.key_evidence], self.evidence[self.key_evidence :]
+        return replace(self, confidence="likely", evidence=(*key, assumption, *rest), key_evidence=len(key) + 1)
+
 
 @dataclass(frozen=True)
 class Link:

@@ -61,7 +61,7 @@ FAULTY = {
         ["driver-missing"],
         "the 580 series",
     ),
-    "wsl": (facts(gpus=None, wsl=True, driver=NO_DRIVER), ["driver-missing"], "never install a Linux driver"),
+    "wsl": (facts(gpus=None, wsl=True, driver=NO_DRIVER), ["driver-missing"], "Never install a Linux driver"),
     "secure boot": (facts(driver=Driver("not-loaded", secure_boot=True)), ["driver-missing"], "Secure Boot"),
     "no driver and no CUDA build": (
         facts(torch="2.14.1+cpu", driver=NO_DRIVER),
@@ -97,7 +97,7 @@ FAULTY = {
     "integrated graphics": (
         facts(torch="2.14.1+cpu", gpus=(Gpu("Iris Xe Graphics", "intel"),), driver=NO_DRIVER),
         ["no-cuda-gpu"],
-        "no driver or reinstall would help",
+        "No driver or reinstall would help",
     ),
     "cuda asked of a mac": (
         facts("run", None, symptoms=[said("not-compiled-with-cuda")], **APPLE),
@@ -112,7 +112,7 @@ FAULTY = {
     "an AMD GPU of unknown model": (
         facts(gpus=(Gpu(vendor="amd"),), driver=NO_DRIVER),
         ["no-cuda-gpu"],
-        "Only if the GPU is one of those: Install PyTorch 2.14.1+rocm7.2",
+        "Only if the GPU is one of those, install PyTorch 2.14.1+rocm7.2",
     ),
     "cpu torchvision": (facts(packages={"torchvision": "0.29.1+cpu"}), ["companion-mismatch"], "0.29.1+cu130"),
     "torchaudio for another cuda": (facts(packages={"torchaudio": "2.11.0+cu128"}), ["companion-mismatch"], "+cu130"),
@@ -176,13 +176,13 @@ def test_no_fault_is_invented(case):
 
 
 @pytest.mark.parametrize(("case", "expected", "advice"), FAULTY.values(), ids=FAULTY)
-def test_a_fault_gets_its_cause_and_cure(case, expected, advice):
+def test_a_fault_gets_its_cause_and_fix(case, expected, advice):
     assert faults(case) == expected
     fix = findings(case)[expected[0]].fix
     assert advice in " ".join([fix.text, *fix.commands, *(edit.code for edit in fix.edits)])
 
 
-def test_the_shell_is_never_offered_as_the_cure_for_gpu_ids():
+def test_the_shell_is_never_offered_as_the_fix_for_gpu_ids():
     fix = findings(FAULTY["gpu_ids, as the job saw it"][0])["launcher-gpu-ids-invalid"].fix
     assert (fix.commands, MASK in fix.text) == ((), False)
 

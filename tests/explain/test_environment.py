@@ -2,7 +2,18 @@
 
 import pytest
 
-from explain.pastes import NO_DRIVER, NO_GPUS, NO_KERNEL, NOT_COMPILED, TABLE, causes, collect_env, facts, finding
+from explain.pastes import (
+    NO_DRIVER,
+    NO_GPUS,
+    NO_KERNEL,
+    NOT_COMPILED,
+    TABLE,
+    causes,
+    collect_env,
+    facts,
+    finding,
+    rendered,
+)
 from gpuwhy.knowledge.gpus import capability_of
 from gpuwhy.reports.explain.report import explain
 
@@ -148,7 +159,11 @@ def test_evidence_is_combined(text, expected):
             "plain `pip install torch`",
         ),
         (TABLE + "torch 2.12.1\n" + NO_GPUS, "driver-too-old", "PyPI's build"),
-        ("conda install pytorch cpuonly -c pytorch\nCUDA available: False", "cpu-only-build", "took effect"),
+        (
+            "conda install pytorch cpuonly -c pytorch\nCUDA available: False",
+            "cpu-only-build",
+            'the build in "conda install',
+        ),
         ('os.environ["CUDA_VISIBLE_DEVICES"] = "3"\n' + NO_GPUS, "visible-devices-invalid", "only one GPU"),
         ("Using device: cpu\nThe laptop has Intel Iris Xe.", "no-cuda-gpu", "fell back"),
         ("Using device: cpu\nMy GPU is not used.", "model-on-cpu", "NVIDIA's"),
@@ -157,14 +172,14 @@ def test_evidence_is_combined(text, expected):
         (
             "Failed to load image Python extension: image.so: undefined symbol: _ZN3c104cuda",
             "companion-mismatch",
-            "Only",
+            "torchvision.io",
         ),
     ],
 )
 def test_a_guess_is_likely_and_says_what_it_assumes(text, cause, assumed):
     found = finding(text)
     assert (found.id, found.confidence) == (cause, "likely")
-    assert assumed in found.evidence[-1]
+    assert assumed in " ".join(rendered(explain(text), "text").split())
     assert "would settle it" in explain(text).unknown[0]
 
 

@@ -114,7 +114,7 @@ def test_a_routine_phrase_does_not_excuse_the_rest_of_a_flattened_text():
 def test_a_failure_in_the_middle_of_a_long_log_is_kept(line, monkeypatch):
     monkeypatch.setattr(sift, "WHOLE", 20_000)
     monkeypatch.setattr(sift, "ENDS", 10_000)
-    monkeypatch.setattr(sift, "MAX_INTERVALS", 2)
+    monkeypatch.setattr(sift, "MAX_SAMPLES", 2)
     text, whole = sift.excerpt(iter([LOG * 30, LOG * 30, f"{LOG * 15}{line}\n{LOG * 15}", LOG * 30]))
     assert not whole and line in text
 
@@ -174,7 +174,7 @@ def test_a_quoted_line_holds_no_secret():
     assert "hunter2" not in explain(LOG + "10:00:00 - ERROR - login with password=hunter2hunter2").verdict
 
 
-def test_a_prohibited_card_is_no_working_driver():
+def test_a_prohibited_gpu_is_no_working_driver():
     assert causes(TABLE.replace("97%      Default", " 0%   Prohibited")) == ["cuda-init-failed"]
 
 
@@ -215,6 +215,6 @@ def test_an_implausible_reading_supports_nothing(text):
     assert (explain(text).status, causes(text)) == ("unknown", [])
 
 
-def test_an_implausible_card_size_is_left_out():
+def test_an_implausible_gpu_size_is_left_out():
     found = finding(out_of_memory("1.00 GiB", "8.00 MiB", "0 bytes", "7.50 GiB", "9.00 MiB"))
     assert (found.id, found.confidence) == ("oom-workload-too-large", "likely")

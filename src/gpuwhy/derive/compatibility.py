@@ -122,5 +122,11 @@ def direction(facts: Facts, gpu: Gpu) -> str:
     return said or _outside_cuda(facts, gpu) or ("too-new" if capability and capability >= (7, 5) else "too-old")
 
 
+def expected_to_work(facts: Facts) -> bool:
+    """No kernel was tried, but everything that it depends on was seen to be there."""
+    build, untried = build_of(facts), torch_of(facts).cuda_available is None
+    return untried and bool(build.architectures) and facts.machine.driver.cuda_error == 0
+
+
 def needs_other_build(facts: Facts) -> bool:
     return lacks_gpu_support(facts) or driver_is_too_old(facts) or bool(unserved_gpus(facts))

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Mapping
 
+from gpuwhy.facts.clues import Clues
 from gpuwhy.facts.endings import Ending, Hang
 from gpuwhy.facts.install import Install
 from gpuwhy.facts.job import Job
@@ -38,6 +39,7 @@ class Facts:
     windows: WindowsUse | None = None  # for a run on a GPU that Windows manages
     ending: Ending | None = None  # of a run that did not simply finish
     hang: Hang | None = None
+    clues: Clues = field(default_factory=Clues)
 
     def symptom(self, *kinds: SymptomKind) -> Symptom | None:
         return next((symptom for symptom in self.symptoms if symptom.kind in kinds), None)

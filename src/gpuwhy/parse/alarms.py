@@ -7,8 +7,9 @@ one false.
 from __future__ import annotations
 
 import re
-from typing import Iterator, NamedTuple
+from typing import Iterator
 
+from gpuwhy.facts.clues import Alarm
 from gpuwhy.knowledge.runtimes import runtimes
 from gpuwhy.parse.clean import clean
 from gpuwhy.parse.paste import Paste
@@ -96,12 +97,6 @@ _SOUND_END = (
     r"|\b(?:done|finish|complet|success|sav(?:ed|ing)|start"
     r"|load|evaluat|validat|available|cuda|gpu|process|thank|python|nvidia)"
 )
-
-
-class Alarm(NamedTuple):
-    line: str
-    position: int | None  # in the paste
-    failure: bool  # False for a line that only gives reason to doubt
 
 
 def failures_in(low: str) -> Iterator[int]:

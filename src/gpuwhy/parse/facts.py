@@ -8,8 +8,10 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.logs import Logs
 from gpuwhy.facts.machine import Machine
 from gpuwhy.facts.symptoms import Symptom
-from gpuwhy.parse import accelerate, install, machine, smi, steps, variables
+from gpuwhy.knowledge.runtimes import PYTORCH
+from gpuwhy.parse import accelerate, alarms, clues, install, machine, smi, steps, variables
 from gpuwhy.parse.errors import symptoms_of
+from gpuwhy.parse.owners import Owners
 from gpuwhy.parse.paste import Paste
 from gpuwhy.parse.squeezed import Squeezed
 
@@ -28,7 +30,7 @@ def facts_of(paste: Paste, original: str) -> Facts:
         launch=replace(variables.read(paste), accelerate=accelerate.read(paste)),
         symptoms=tuple(symptoms),
         logs=Logs(tuple(sheet.traces), steps.read(paste)),
-        quotes=quotes_of(paste),
+        quotes={topic: tuple(lines) for topic, lines in paste.quotes.items()},
     )
 
 
@@ -40,5 +42,33 @@ def _in_context(symptom: Symptom, computer: Machine) -> Symptom:
     return symptom
 
 
-def quotes_of(paste: Paste) -> dict[str, tuple[str, ...]]:
-    return {topic: tuple(lines) for topic, lines in paste.quotes.items()}
+def attributed(facts: Facts, paste: Paste, original: str) -> Facts:
+    """With the program that the text is about, the program that printed each message, and the clues."""
+    owners = Owners(paste, original, facts.logs.steps is not None)
+    alarm = alarms.read(paste, original, owners.shows_torch and owners.at_work in ([], [PYTORCH]))
+    owned = [(_with_asker(symptom, owners), owners.of_symptom(symptom)) for symptom in facts.symptoms]
+    torch = facts.install.torch
+    subject = owners.subject(
+        [owner for _, owner in owned],
+        alarm.position if alarm and (alarm.failure or not owners.shows_torch) else None,
+        facts.logs.steps is not None or (torch is not None and torch.cuda_available is False),
+    )
+    symptoms = tuple(filter(None, (_as_owned(symptom, owner, subject) for symptom, owner in owned)))
+    if subject:  # which PyTorch is installed beside it, and what that sees, says nothing about it
+        facts = replace(facts, install=replace(facts.install, torch=None, packages={}, torch_missing=False))
+    return replace(facts, symptoms=symptoms, clues=clues.read(paste, subject, alarm))
+
+
+def _with_asker(symptom: Symptom, owners: Owners) -> Symptom:
+    """The loader's message names the file, but not the package that wants it."""
+    if symptom.kind == "library-clash" and symptom.details.get("reason") == "missing" and not owners.is_proven(symptom):
+        return replace(symptom, details={"asker": "unknown", **symptom.details})
+    return symptom
+
+
+def _as_owned(symptom: Symptom, owner: str | None, subject: str | None) -> Symptom | None:
+    if owner in (None, PYTORCH):
+        return symptom
+    if symptom.kind == "library-clash" and symptom.details.get("reason") != "duplicate":
+        return replace(symptom, kind="runtime-library", details={**symptom.details, "runtime": owner})
+    return symptom if subject else None  # beside PyTorch's own trouble, it would be taken for more of that

@@ -24,7 +24,6 @@ _WITHOUT = (
     r"(?:without|\bno) (?:the |an? |any )?(?:-{1,2}gpus\b|-{1,2}runtime|--nv\b|nvidia runtime"
     r"|gpus? (?:flag|option|access|request|reservation|limit|passthrough|section))"
 )
-_ASKED_IN_WORDS = r"\bwith -{1,2}gpus\b|nvidia-smi[a-z\s]{0,30}\b(?:in|inside) (?:the )?(?:docker|container)"
 _START = r"(?:(?<!nvidia-)docker|podman) (?:container )?run\s|(?:singularity|apptainer) (?:exec|run|shell)\s"
 _ASKS = r"-gpus\b|runtime[\s=]nvidia|nvidia\.com/gpu|/dev/nvidia|-nv\b"
 _COMPOSE = r"\bservices: [\w.-]{1,60}:.{0,2000}?\b(?:image|build):"
@@ -72,11 +71,6 @@ def container(paste: Paste, original: str) -> tuple[bool | None, bool | None]:
         if match:
             paste.quote("container", match.start(), min(match.end(), match.start() + 120))
     return True, bool(request)
-
-
-def shows_a_request(paste: Paste) -> bool:
-    """The writer says that the container was given a GPU, or has looked at it from inside."""
-    return bool(paste.find(_ASKED_IN_WORDS))
 
 
 def scheduler(paste: Paste) -> Slurm | None:

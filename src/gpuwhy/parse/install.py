@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Mapping, Match
 
+from gpuwhy.facts.clues import LikelyBuild
 from gpuwhy.facts.install import Conda, Install, Torch
 from gpuwhy.knowledge import numbers, pair
 from gpuwhy.parse import packages, prompt
@@ -47,14 +48,10 @@ _UNAVAILABLE = (
     r"|torch (?:sees|finds|detects|reports) no (?:gpu|cuda)"
     r"|\bno (?:cuda )?gpus? (?:is |was |has been )?(?:detected|found)"
 )
-# Signs of a build that name no installed package: prose, a tagged version on its own, conda's toolkit package.
+# Signs of a build that name no installed torch: a tagged version on its own, or a package that conda installs with it.
 _HINTS = (
-    r"(?<!install\s)\b(?:py)?torch(?: v?\d[\d.]{2,7})?(?: build| wheel)?,? (?:was |is )?(?:built |compiled )?"
-    r"(?:for|with|against|\+|\() cuda (1\d|9)\.(\d)",
     r"(?<![\w.=-])[12]\.\d{1,2}\.\d\+(?:cpu|cu(1\d|9)(\d))\b",
-    r"(?<![\w/+])cu(1\d|9)(\d) (?:build|wheel|version)",
     r"\b(?:cudatoolkit|pytorch-cuda)\s(1\d|9)\.(\d)",
-    r"(?:installed|is|was|got|has) (?:the|a) cpu(?:[\s-]only)? (?:build|wheel|version)",
     r"\bcpuonly\b",
 )
 _BANNER = rf"(?:pytorch version: |python-[\d.]{{3,8}} torch-)({packages.VERSION})"
@@ -158,25 +155,24 @@ def _build(paste: Paste, asked: Answers, version: str | None) -> tuple[tuple[int
     return None, None
 
 
-def build_asked_for(paste: Paste) -> Torch | None:
-    """What an installation command in the text would give. Whether it took effect is not known."""
+def likely_build(paste: Paste) -> LikelyBuild | None:
+    sign = _asked_for(paste) or paste.first(None, *_HINTS)
+    if not sign:
+        return None
+    cuda = (int(sign[1]), int(sign[2])) if sign.lastindex else None
+    return LikelyBuild(Torch(cuda=cuda, cuda_built=bool(cuda)), paste.excerpt(*sign.span()))
+
+
+def _asked_for(paste: Paste) -> Match[str] | None:
+    """The variant in the last installation command. Whether that took effect is not known."""
     for command in reversed(list(paste.all(_INSTALL_COMMAND))):
         end = paste.line_end(command.end() + 60, 200)
         if paste.before(r"\buse ", command.start()) or not paste.find(r"\b(?:py)?torch\b", command.end(), end):
             continue  # torch's own warning recommends commands
         cuda = paste.find(r"(?:cudatoolkit=+|pytorch-cuda=+|[/+]cu)(1\d|9)\.?(\d)", command.end(), end)
-        cpu = paste.find(r"cpuonly|[/+]cpu\b", command.end(), end)
-        if cuda or cpu:
-            paste.quote("torch", command.start(), (cuda or cpu or command).end())
-            return Torch(cuda=(int(cuda[1]), int(cuda[2])) if cuda else None, cuda_built=bool(cuda))
+        if variant := cuda or paste.find(r"cpuonly|[/+]cpu\b", command.end(), end):
+            return variant
     return None
-
-
-def build_hinted_at(paste: Paste) -> Torch | None:
-    hint = paste.first("torch", *_HINTS)
-    if not hint:
-        return None
-    return Torch(cuda=(int(hint[1]), int(hint[2])), cuda_built=True) if hint.lastindex else Torch(cuda_built=False)
 
 
 def _available(paste: Paste, asked: Answers) -> bool | None:

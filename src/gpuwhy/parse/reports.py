@@ -18,7 +18,7 @@ _END = r"end of gpuwhy report(?: \(version [\w.]{1,20}\))?"
 _FINDING = r"\d{1,2}\. ([a-z][a-z\s-]{4,40}?) \((error|warning|info), (measured|likely)\):"
 _PART = r"\b(evidence|at line|fix|note|not known|figures):(?=\s|$)"
 _TAG = r"\[([a-z-]{4,40})(?:,\s+likely)?\]"
-_ADVICE = r"(?m)^([> \t]{0,12})(?:Fix {5}|Note {4}|Change {2}|Run {5}|Prove {3})\S.*(?:\n\1 {8}.*)*"
+_ADVICE = r"(?m)^([> \t]{0,12})(?:Fix {5}|Note {4}|Change {2}|Run {5}|Prove {3}|Also {4})\S.*(?:\n\1 {8}.*)*"
 MAX_REPORTS = 8
 
 
@@ -64,14 +64,14 @@ def _finding(paste: Paste, title: Match[str], end: int) -> Finding:
         tuple(shortened(line) for line in parts.get("evidence", "").split("\n")[:12] if line),
         Location(place[2], int(place[1])) if place else None,
         Fix(
-            "The report has its own advice, which is not repeated here. For the general cure:",
+            "Follow the report's own advice, which is not repeated here, or read about the finding.",
             (f"gpuwhy rules {name}",),
         ),
     )
 
 
 def _parts(paste: Paste, start: int, end: int) -> dict[str, str]:
-    """The labelled parts of an interval. What comes before the first label is under the empty one."""
+    """The labelled parts of a span. What comes before the first label is under the empty one."""
     parts: dict[str, str] = {}
     name = ""
     while True:

@@ -1,13 +1,12 @@
 """A long log, cut down in one pass to the parts that matter, so that time is linear and memory constant.
 
-Kept are its start, its end, the surroundings of every known message or report and of the first failures, and intervals
+Kept are its start, its end, the surroundings of every known message or report and of the first failures, and samples
 at even distances, which stand for the step times and samples in between.
 """
 
 from __future__ import annotations
 
 import re
-import sys
 from itertools import chain, islice
 from typing import Iterator
 
@@ -19,10 +18,10 @@ from gpuwhy.parse.squeezed import Squeezed, squeeze
 WHOLE = 1_000_000  # characters; up to here nothing is left out
 ENDS = 100_000
 BEFORE, AFTER = 4_000, 4_000
-INTERVAL, MAX_INTERVALS = 4_000, 96
-MAX_FINDS = 120
+SAMPLE, MAX_SAMPLES = 4_000, 96
+MAX_MATCHES = 120
 PER_PHRASE = 3
-PATIENCE = 400  # false alarms of one phrase, after which only one place in each block is tried
+MAX_TRIES = 40  # places of one phrase in one block
 
 # How the reports and settings begin that the other parsers read.
 _LANDMARKS = (
@@ -44,55 +43,51 @@ def excerpt(blocks: Iterator[str]) -> tuple[str, bool]:
             break
     else:
         return "".join(held), True
-    sieve = _Sieve()
+    kept = _Excerpt()
     for block in chain(held, blocks):
-        sieve.feed(re.sub(r"\x1b\[[\d;]{0,40}m", "", block))
-    return sieve.result(), False
+        kept.feed(re.sub(r"\x1b\[[\d;]{0,40}m", "", block))
+    return kept.result(), False
 
 
-class _Sieve:
+class _Excerpt:
     def __init__(self) -> None:
         self.wanted: dict[str, Message | None] = {squeeze(phrase): None for phrase in _LANDMARKS}
         self.wanted.update((squeeze(message.phrase), message) for message in MESSAGES)
-        self.words = {needle: _words_of(needle) for needle in self.wanted}
-        self.all_words = frozenset().union(*self.words.values())
         self.found: dict[str, int] = dict.fromkeys(self.wanted, 0)
-        self.false_alarms = dict(self.found)
-        self.finds: list[tuple[int, str]] = []  # each with its position in the whole
-        self.intervals: list[tuple[int, str]] = []
-        self.spacing = INTERVAL
+        self.matches: list[tuple[int, str]] = []  # each with its position in the whole
+        self.samples: list[tuple[int, str]] = []
+        self.spacing = SAMPLE
         self.head = self.tail = ""
         self.size = self.failures = 0
 
     def feed(self, block: str) -> None:
         window = self.tail[-(BEFORE + AFTER) :] + block
-        self._search(window, self.size + len(block) - len(window))
-        self._watch(window, self.size + len(block) - len(window))
+        self._keep_messages(window, self.size + len(block) - len(window))
+        self._keep_failure(window, self.size + len(block) - len(window))
         self._sample(block)
         self.head += block[: ENDS - len(self.head)]
         self.tail = (self.tail + block)[-ENDS:]
         self.size += len(block)
 
-    def _search(self, window: str, origin: int) -> None:
-        """A find near the window's edge is left to the neighbouring window, which has its surroundings."""
-        present = self._present(squeeze(window)) if len(self.finds) < MAX_FINDS else []
+    def _keep_messages(self, window: str, origin: int) -> None:
+        """A match near the window's edge is left to the next window, which has its surroundings."""
+        squeezed = squeeze(window) if len(self.matches) < MAX_MATCHES else ""
+        present = [needle for needle in self.wanted if needle in squeezed]
         text = Squeezed(window if present else "")
         for needle in present:
-            tries = 40 if self.false_alarms[needle] < PATIENCE else 1
-            for start, end in islice(text.places(needle), tries):
+            for start, end in islice(text.places(needle), MAX_TRIES):
                 at, message = text.offset(start), self.wanted[needle]
                 if not BEFORE <= at < len(window) - AFTER:
                     continue
                 if message and message.read(Hit(text, start, end)) is None:
-                    self.false_alarms[needle] += 1
                     continue
-                self.finds.append((origin + at - BEFORE, window[at - BEFORE : at + AFTER]))
+                self.matches.append((origin + at - BEFORE, window[at - BEFORE : at + AFTER]))
                 self.found[needle] += 1
                 if self.found[needle] == PER_PHRASE:
                     del self.wanted[needle]
                 break
 
-    def _watch(self, window: str, origin: int) -> None:
+    def _keep_failure(self, window: str, origin: int) -> None:
         """A failure that no message covers must also be kept, or what is left would look healthy."""
         if self.failures == PER_PHRASE:
             return
@@ -101,25 +96,18 @@ class _Sieve:
         inside = (at for at in places if max(BEFORE, ENDS - origin) <= at < len(window) - AFTER)
         at = next((at for at in inside if not alarms.is_chatter(window, at)), None)
         if at is not None:
-            self.finds.append((origin + at - BEFORE, window[at - BEFORE : at + AFTER]))
+            self.matches.append((origin + at - BEFORE, window[at - BEFORE : at + AFTER]))
             self.failures += 1
 
-    def _present(self, squeezed: str) -> list[str]:
-        """Wherever a long phrase stands, it covers one aligned word of 8 bytes. One pass over those rules most out."""
-        data = squeezed.encode()
-        seen = self.all_words.intersection(memoryview(data[: len(data) // 8 * 8]).cast("Q"))
-        possible = (needle for needle in self.wanted if not self.words[needle] or self.words[needle] & seen)
-        return [needle for needle in possible if needle in squeezed]
-
     def _sample(self, block: str) -> None:
-        if not self.intervals or self.size - self.intervals[-1][0] >= self.spacing:
-            self.intervals.append((self.size, block[:INTERVAL]))
-        if len(self.intervals) > MAX_INTERVALS:
-            self.intervals = self.intervals[::2]
-            self.spacing = self.intervals[1][0]
+        if not self.samples or self.size - self.samples[-1][0] >= self.spacing:
+            self.samples.append((self.size, block[:SAMPLE]))
+        if len(self.samples) > MAX_SAMPLES:
+            self.samples = self.samples[::2]
+            self.spacing = self.samples[1][0]
 
     def result(self) -> str:
-        pieces = sorted([(0, self.head), *self.finds, *self.intervals, (self.size - len(self.tail), self.tail)])
+        pieces = sorted([(0, self.head), *self.matches, *self.samples, (self.size - len(self.tail), self.tail)])
         runs: list[tuple[int, str]] = []
         for start, text in pieces:
             if runs and start <= runs[-1][0] + len(runs[-1][1]):
@@ -128,12 +116,6 @@ class _Sieve:
             else:
                 runs.append((start, text))
         return "\n".join(_trimmed(text, start > 0, start + len(text) < self.size) for start, text in runs)
-
-
-def _words_of(needle: str) -> frozenset[int]:
-    data = needle.encode()
-    offsets = range(8) if len(data) >= 15 else ()
-    return frozenset(int.from_bytes(data[at : at + 8], sys.byteorder) for at in offsets)
 
 
 def _trimmed(text: str, at_start: bool, at_end: bool) -> str:

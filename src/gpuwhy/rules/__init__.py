@@ -34,6 +34,10 @@ RULES: dict[str, Rule] = {rule.id: rule for rules in GROUPS.values() for rule in
 SPEED = {rule.id for group in ("Input", "Host", "Device") for rule in GROUPS[group]}
 
 
+def group_of(finding: Finding) -> str:
+    return next(name for name, rules in GROUPS.items() if RULES[finding.id] in rules)
+
+
 def judge(facts: Facts, rules: Iterable[Rule] = RULES.values()) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
     """Return the findings, root cause first, and a line for each rule that could not be applied."""
     found: dict[str, Finding] = {}

@@ -1,13 +1,13 @@
-"""Which of the findings about a machine `gpuwhy fix` may fix by itself."""
+"""Which of the findings about a machine `gpuwhy fix` may repair by itself."""
 
 from __future__ import annotations
 
 from typing import Sequence
 
-from gpuwhy.advice.install.prescription import Prescription, prescribe, prescribe_for_other_gpu
+from gpuwhy.advice.install.pytorch import Installation, install_build, install_for_other_gpu, install_torch
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
-from gpuwhy.rules.install import companion_mismatch, torch_missing
+from gpuwhy.rules.install import companion_mismatch
 from gpuwhy.rules.launch.launcher_gpu_ids_invalid import repaired
 
 _OTHER_BUILD = {"cpu-only-build", "gpu-too-new", "gpu-too-old", "driver-too-old"}
@@ -29,24 +29,24 @@ def config_changes(facts: Facts, findings: Sequence[Finding]) -> dict[str, str]:
     located = {finding.id for finding in findings if finding.location and finding.location.file == config.config_file}
     if config.gpu_ids and "launcher-gpu-ids-invalid" in located:
         changes["gpu_ids"] = repaired(facts, config.gpu_ids)
-    if "launcher-forces-cpu" in located and not config.multi_cpu:  # that is a whole set-up, not a slip
+    if "launcher-forces-cpu" in located and not config.multi_cpu:  # that setup is deliberate
         changes["use_cpu"] = "false"
     return changes
 
 
-def installation(facts: Facts, findings: Sequence[Finding]) -> Prescription | None:
+def installation(facts: Facts, findings: Sequence[Finding]) -> Installation | None:
     faults = {finding.id for finding in findings if finding.is_problem}
     offer = None
     if faults & _FIRST or ("no-cuda-gpu" in faults and facts.machine.hosted):
         return None
     if "torch-missing" in faults:
-        offer = torch_missing.prescription(facts)
+        offer = install_torch(facts)
     elif faults & _OTHER_BUILD:
-        offer = prescribe(facts)
+        offer = install_build(facts)
     elif "companion-mismatch" in faults:
-        offer = companion_mismatch.prescription(facts)
+        offer = companion_mismatch.remedy(facts)
     elif "no-cuda-gpu" in faults:
-        offer = prescribe_for_other_gpu(facts)
+        offer = install_for_other_gpu(facts)
     return offer if offer and offer.order else None
 
 

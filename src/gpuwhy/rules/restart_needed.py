@@ -6,11 +6,8 @@ from gpuwhy.report import Finding, Fix, Severity
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-A new Python would be fine, but this running one is not. It imported PyTorch before another build was installed; or \
-it looked for GPUs when none was visible, and CUDA looks only once; or a GPU kernel failed, after which every CUDA \
-call fails. Only `gpuwhy.check()`, called inside that Python, can see this.
-
-Restart the notebook's kernel (in Colab: Runtime > Restart session), or the Python process."""
+A new Python would work, but this one imported an earlier PyTorch, looked for GPUs when none was visible, or had a \
+kernel fail. Restart it, or the notebook's kernel. Only `gpuwhy.check()` can see this."""
 
 _RESTART = "Restart the kernel, or this Python, and run your cells again."
 _SET_FIRST = " If a cell sets CUDA_VISIBLE_DEVICES, run that one first."
@@ -28,7 +25,7 @@ def check(facts: Facts) -> Finding | None:
     if loaded and installed and loaded != installed:
         severity: Severity = "error" if loaded.endswith("+cpu") and not installed.endswith("+cpu") else "warning"
         summary = f"This Python still runs PyTorch {loaded}, though {installed} is now installed."
-        reason = "The links above are those of the installed one."
+        reason = "The checks above are of the installed one."
         return Finding(RULE.id, severity, "measured", summary, (reason,), fix=Fix(_RESTART))
     if session.cuda_failed and facts.machine.driver.cuda_error == 0:
         summary = "This Python looked for a GPU when none was visible, and CUDA does not look again."

@@ -8,11 +8,8 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-A program other than PyTorch, such as ONNX Runtime or TensorFlow, cannot load a CUDA library, or has loaded one of \
-another version. Each is built for certain major versions of CUDA and cuDNN, and a working PyTorch does not supply them.
-
-Install that program's build for the CUDA that is on the machine, or the libraries that it names. Only `explain` \
-reports this."""
+A runtime such as ONNX Runtime or TensorFlow cannot load the version of a CUDA library that it was built for. \
+Install its build for this machine's CUDA, or the libraries that it names. Only `explain` reports this."""
 
 
 def check(facts: Facts) -> Finding | None:

@@ -9,7 +9,7 @@ from gpuwhy.facts.install import Install, Limit
 from gpuwhy.knowledge import libraries, satisfies
 from gpuwhy.knowledge.wheels import Wheel
 
-_MOST_TOLD = 4
+_MOST_LISTED = 4
 
 
 def broken_by(wheel: Wheel, install: Install) -> tuple[Limit, ...]:
@@ -44,12 +44,12 @@ def needs_care(order: Order, install: Install) -> bool:
     return any(map(may_break, install.limits))
 
 
-def told(limits: Sequence[Limit]) -> str:
+def describe(limits: Sequence[Limit]) -> str:
     words = [
         f"{limit}, whose files it would overwrite" if _is_about_files(limit) else str(limit)
-        for limit in limits[:_MOST_TOLD]
+        for limit in limits[:_MOST_LISTED]
     ]
-    return "; ".join([*words, *([f"and {len(limits) - _MOST_TOLD} more"] if limits[_MOST_TOLD:] else [])])
+    return "; ".join([*words, *([f"and {len(limits) - _MOST_LISTED} more"] if limits[_MOST_LISTED:] else [])])
 
 
 def _is_about_files(limit: Limit) -> bool:

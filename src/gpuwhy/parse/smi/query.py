@@ -2,18 +2,11 @@
 
 from __future__ import annotations
 
-from gpuwhy.facts.logs import Reading, Slowdown
+from gpuwhy.facts.logs import REASONS, Reading, Slowdown
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.parse.paste import Paste
 from gpuwhy.parse.smi.sheet import MIB, Sheet
 
-_REASONS: dict[str, Slowdown] = {
-    "idle": "idle",
-    "sw power cap": "power-cap",
-    "hw slowdown": "hardware",
-    "[hs]w thermal slowdown": "thermal",
-    "hw power brake slowdown": "power-brake",
-}
 _NOT_CURRENT = r"(?:max|applications|boost|deferred) "
 
 
@@ -77,7 +70,8 @@ class _Section:
         if not self.paste.find(r"(?:slowdown|cap) : (?:not )?active", self.start, self.end):
             return None
         active: set[Slowdown] = set()
-        for key, reason in _REASONS.items():
+        for name, (_, reason) in REASONS.items():
+            key = name.replace("gpu_", "").replace("_", " ")
             match = self.paste.find(rf"{key} : active", self.start, self.end)
             if match:
                 active.add(reason)

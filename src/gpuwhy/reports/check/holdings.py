@@ -8,12 +8,10 @@ from typing import Iterator
 from gpuwhy.facts import Facts
 from gpuwhy.facts.session import Holder, Holdings, Session
 from gpuwhy.report import Finding, Report, Table, status_of
-from gpuwhy.rules.memory.notebook_holds_memory import NOTABLE, RULE
+from gpuwhy.rules.memory.notebook_holds_memory import NOTABLE, RULE, blame_old_tensors
 from gpuwhy.units import counted, size
 
 MOST_ROWS = 12
-STALE_SHARE = 0.1  # of this process's tensors, from which old ones are named as the cause of running out
-_CROWDED_OUT = ("oom-workload-too-large", "oom-fragmentation")
 _KEPT = "The error keeps this attempt's tensors on the GPU. Call gpuwhy.free_memory() before you try again."
 _ELSEWHERE = (
     "PyTorch's own workspaces, a library's variables or a function that is still running. Restarting Python frees it."
@@ -62,18 +60,15 @@ def ran_out(report: Report) -> bool:
 
 
 def after_running_out(report: Report, holdings: Holdings | None, raised: bool) -> Report:
-    """While old tensors filled the GPU, the run cannot tell whether the workload itself is too large."""
     stale = finding_of(holdings) if holdings else None
-    effect = next((finding for finding in report.findings if finding.id in _CROWDED_OUT), None)
-    needless = stale.data["releasable_bytes"] if stale and stale.is_problem else 0
-    if not (holdings and stale and effect and needless > STALE_SHARE * holdings.allocated):
+    findings = blame_old_tensors(report.findings, stale, holdings) if stale and holdings else None
+    if not (stale and findings):
         return replace(report, notes=(*report.notes, _KEPT)) if raised else report
-    evidence = (*stale.evidence, "Whether this work fits without it will show when you run it again.")
-    cause = replace(stale, severity="error", evidence=evidence, location=effect.location)
+    held = size(stale.data["releasable_bytes"])
     return replace(
         report,
-        verdict=f"The GPU ran out of memory while earlier cells still held {size(needless)} of it.",
-        findings=tuple(cause if finding is effect else finding for finding in report.findings),
+        verdict=f"The GPU ran out of memory while earlier cells still held {held} of it.",
+        findings=findings,
         metrics={**report.metrics, "max_batch_size": None},
     )
 

@@ -1,4 +1,4 @@
-"""The chain from the GPU to a running kernel, one line for each link."""
+"""The checks from the hardware to a running kernel, one line each."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from gpuwhy.report import Finding, Link
 from gpuwhy.rules.launch.wording import shown
 from gpuwhy.units import counted, size
 
-# The findings that break each link.
+# The findings that fail each check.
 _BROKEN_BY = {
     "Hardware": ("no-cuda-gpu",),
     "Driver": ("driver-missing", "driver-too-old", "driver-library-mismatch", "cuda-init-failed"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 from gpuwhy.derive.build import build_of, torch_of
+from gpuwhy.derive.compatibility import expected_to_work
 from gpuwhy.derive.gpus import first_gpu, gpu_name, gpu_worked
 from gpuwhy.facts import Facts
 from gpuwhy.knowledge import dotted, numbers, table, wheels
@@ -14,8 +15,8 @@ from gpuwhy.rules import judge
 from gpuwhy.rules.fixable import can_be_fixed
 from gpuwhy.rules.install.wrong_environment import fits
 
-# Faults that leave plain PyTorch on the GPU, and what they do spoil.
-_BESIDE = {
+# Faults that leave plain PyTorch on the GPU, and what they do break.
+_LAUNCHER_FAULTS = {
     "launcher-gpu-ids-invalid": "jobs started by `accelerate launch` cannot",
     "launcher-forces-cpu": "Accelerate is told not to",
 }
@@ -25,7 +26,7 @@ _WHOLE_ANSWERS = ("scheduler-no-gpu", "torch-missing")
 def describe(facts: Facts) -> Report:
     findings, failures = judge(facts)
     links = links_of(facts, findings)
-    looks_right = _looks_right(facts)
+    looks_right = expected_to_work(facts)
     unreadable = facts.launch.accelerate is not None and facts.launch.accelerate.error is not None
     return Report(
         status=status_of(findings, (gpu_worked(facts) or looks_right) and not unreadable),
@@ -38,19 +39,15 @@ def describe(facts: Facts) -> Report:
     )
 
 
-def _looks_right(facts: Facts) -> bool:
-    """No kernel was tried, but everything that it depends on was seen to be there."""
-    build, untried = build_of(facts), torch_of(facts).cuda_available is None
-    return untried and bool(build.architectures) and facts.machine.driver.cuda_error == 0
-
-
 def _verdict(facts: Facts, findings: Sequence[Finding], looks_right: bool) -> str:
     errors = [finding for finding in findings if finding.severity == "error"]
     warned = next((finding for finding in findings if finding.severity == "warning"), None)
-    if gpu_worked(facts) or (looks_right and all(error.id in (*_BESIDE, "companion-mismatch") for error in errors)):
+    if gpu_worked(facts) or (
+        looks_right and all(error.id in (*_LAUNCHER_FAULTS, "companion-mismatch") for error in errors)
+    ):
         can = f"PyTorch {'can' if gpu_worked(facts) else 'should be able to'} use {_devices(facts)}"
         if errors:
-            return f"{can}, but {_BESIDE.get(errors[0].id) or _continued(errors[0].summary)}."
+            return f"{can}, but {_LAUNCHER_FAULTS.get(errors[0].id) or _continued(errors[0].summary)}."
         return f"{can}, but see the warning below." if warned else f"{can}."
     if errors:
         whole = errors[0].id in _WHOLE_ANSWERS or "cannot use" in errors[0].summary
@@ -123,5 +120,5 @@ def _notes(facts: Facts, findings: Sequence[Finding]) -> tuple[str, ...]:
     if gpu_worked(facts) and not any(finding.severity == "error" for finding in findings):
         notes.append("To see whether a job really uses it, and how well: gpuwhy run train.py")
     if can_be_fixed(facts, findings):
-        notes.append("`gpuwhy fix` can make the change for you, given the same options. It asks first.")
+        notes.append("`gpuwhy fix`, with the same options, can do this. It asks first.")
     return tuple(notes)

@@ -8,15 +8,15 @@ from typing import Any, Iterator, Sequence
 
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.facts import Facts
-from gpuwhy.parse import deaths, reports, sift, source
+from gpuwhy.parse import reports, sift, source
 from gpuwhy.parse.clean import clean
-from gpuwhy.parse.context import Context, attributed
-from gpuwhy.parse.facts import facts_of
+from gpuwhy.parse.facts import attributed, facts_of
 from gpuwhy.parse.paste import Paste
 from gpuwhy.probe.secrets import Secrets
 from gpuwhy.report import Finding, Report, Series
-from gpuwhy.reports.explain import guess, other_runtime, verdict
-from gpuwhy.rules import RULES, judge
+from gpuwhy.rules import RULES, group_of
+from gpuwhy.rules.partial.assessment import COLLECT_ENV, RUN, Answer, assess, next_step, objection, quoting
+from gpuwhy.rules.partial.findings import judge_with_clues, unexplained_failure
 
 MAX_PLOTS = 8
 MAX_POINTS = 240
@@ -29,9 +29,18 @@ _SUBJECTS = {
     "Launch": ("visible-devices", "gpu-ids", "use-cpu"),
     "Device": ("samples",),
 }
+_CONFIRMED_BY = {
+    "Machine": "gpuwhy check",
+    "Install": COLLECT_ENV,
+    "Launch": "gpuwhy check",
+    "Placement": "gpuwhy check",
+    "Input": RUN,
+}
+# Findings whose own summary is the verdict: their rule's title is too wide for what a text shows.
+_SAID_BY_SUMMARY = ("job-crashed", "runtime-library-missing", "shm-too-small")
 _EXCERPT = (
     "The text is long. All of it was searched for known messages and failures; step times and samples come from "
-    "stretches spread evenly over it."
+    "parts spread evenly over it."
 )
 
 
@@ -44,63 +53,42 @@ def explain(text: str) -> Report:
 def explain_blocks(blocks: Iterator[str]) -> Report:
     text, whole = sift.excerpt(blocks)
     written = reports.without_advice(source.repaired(text), RULES)
-    cleaned = clean(written)
-    earlier, paste = reports.split(
-        Paste(Secrets({}).in_text(cleaned)), RULES
-    )  # a quote may part a secret from its name
-    facts, context = attributed(facts_of(paste, text), paste, paste.text if earlier else written)
-    findings, failures = _judged(facts, paste, context)
+    filtered = Secrets({}).in_text(clean(written))  # first, since a quote may part a secret from its name
+    earlier, paste = reports.split(Paste(filtered), RULES)
+    facts = attributed(facts_of(paste, text), paste, paste.text if earlier else written)
+    findings, failures = judge_with_clues(facts)
     findings = tuple(_quoting(finding, facts) for finding in findings)
     findings = _joined([finding for report in earlier for finding in report.findings], findings)
     problems = _problems(findings)
     if earlier and not _problems(findings[len(earlier[0].findings) :]):
         primary = next((report for report in earlier if report.status != "healthy"), earlier[0])
-        quoted = f'The pasted report says: "{primary.verdict}"'
-        later = None if problems else _after_report(facts, paste, context)
-        answer = later or verdict.Answer("problem" if problems else primary.status, quoted)
-    elif problems:
-        answer = verdict.for_cause(problems[0], context)
-    elif context.runtime:
-        answer = other_runtime.without_cause(context.runtime, facts, paste, context.alarm)
+        quoted = Answer("problem" if problems else primary.status, f'The pasted report says: "{primary.verdict}"')
+        answer = quoted if problems else objection(facts) or quoted
     else:
-        answer = verdict.without_cause(facts, paste, context.alarm)
+        answer = _naming(problems[0], facts) if problems else assess(facts)
+    rest = unexplained_failure(facts, problems)
     notes = [_EXCERPT] * (not whole) + ["This was read back from a gpuwhy report in the text."] * bool(earlier)
     return Report(
         answer.status,
         answer.verdict,
         findings,
         _metrics(facts),
-        (*filter(None, [answer.unknown, verdict.left_over(problems, context.alarm)]), *failures),
+        (*filter(None, [answer.unknown, rest and f"what lies behind {quoting(rest)}"]), *failures),
         tuple(notes),
         series=_series(facts),
     )
 
 
-def _judged(facts: Facts, paste: Paste, context: Context) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
-    """What is certain; failing that, what is likely; and a crash that neither accounts for."""
-    runtime = context.runtime
-
-    def fitting(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-        if runtime:
-            return other_runtime.findings_for(runtime, findings, facts)
-        return tuple(other_runtime.unclaimed(finding, facts) for finding in findings)
-
-    judged, failures = judge(facts)
-    findings = fitting(judged)
-    if not _problems(findings):
-        findings = fitting(guess.likely_findings(facts, paste)) or findings
-    death = None if any(finding.severity == "error" for finding in findings) else deaths.read(paste)
-    if death and not (other_runtime.known(runtime, facts, paste) if runtime else verdict.known(facts, paste)):
-        crash, _ = judge(replace(facts, symptoms=(death,)), [RULES["job-crashed"]])
-        findings = (*fitting(crash), *findings)
-    return findings, failures
-
-
-def _after_report(facts: Facts, paste: Paste, context: Context) -> verdict.Answer | None:
-    """What speaks against a pasted report that found no fault."""
-    if context.runtime:
-        return other_runtime.without_cause(context.runtime, facts, paste, context.alarm)
-    return verdict.trouble(facts, paste, context.alarm) or verdict.doubted(paste, context.alarm)
+def _naming(cause: Finding, facts: Facts) -> Answer:
+    title, runtime = RULES[cause.id].title, facts.clues.runtime
+    maybe_not_torch = runtime or (cause.id == "library-conflict" and cause.confidence == "likely")
+    if not title or cause.id in _SAID_BY_SUMMARY or (maybe_not_torch and "PyTorch" in title):
+        title = cause.summary.rstrip(".")
+    if cause.confidence == "measured":
+        return Answer("problem", f"{title}.")
+    command = _CONFIRMED_BY.get(group_of(cause))  # the other groups' fixes begin with the command that confirms them
+    command = command and ("nvidia-smi" if runtime else command)
+    return Answer("problem", f"Likely: {title}.", command and f"whether this is the cause. {next_step(command)}")
 
 
 def _problems(findings: Sequence[Finding]) -> list[Finding]:
@@ -108,11 +96,11 @@ def _problems(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _quoting(finding: Finding, facts: Facts) -> Finding:
-    """A rule that is written for a live machine may name no lines. It then gets those of its subject."""
+    """A finding that quotes no line of the text gets those of its group's topics."""
     known = [symptom.quote for symptom in facts.symptoms] + [line for lines in facts.quotes.values() for line in lines]
     if any(line in known for line in finding.evidence):
         return finding
-    topics = _SUBJECTS.get(verdict.group_of(finding), ())
+    topics = _SUBJECTS.get(group_of(finding), ())
     lines = [line for topic in topics for line in facts.quotes.get(topic, ())]
     return replace(finding, evidence=(*finding.evidence, *dict.fromkeys(lines[:MAX_QUOTES])))
 

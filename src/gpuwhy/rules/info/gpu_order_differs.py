@@ -8,10 +8,8 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-nvidia-smi numbers the GPUs by their slot. CUDA puts the fastest first, and numbers those that CUDA_VISIBLE_DEVICES \
-leaves from 0 again. So `cuda:0` need not be nvidia-smi's GPU 0.
-
-With CUDA_DEVICE_ORDER=PCI_BUS_ID both count in the same order."""
+nvidia-smi numbers GPUs by slot. CUDA puts the fastest first, and counts only the visible ones. \
+CUDA_DEVICE_ORDER=PCI_BUS_ID gives both the same order."""
 
 
 def check(facts: Facts) -> Finding | None:
@@ -27,11 +25,17 @@ def check(facts: Facts) -> Finding | None:
         entry in (str(gpu.index), gpu.uuid) or not entry.isdigit() for entry, gpu in zip(mask.selected, visible)
     ):
         summary = f"The GPUs that {VISIBLE_DEVICES} chooses are numbered from cuda:0 again."
-        return Finding(RULE.id, "info", "measured", summary, evidence)
+        return Finding(RULE.id, "info", "measured", summary, evidence, key_evidence=len(evidence))
     command = shell.set_variable("CUDA_DEVICE_ORDER", "PCI_BUS_ID", shell.shell_of(facts.machine))
     fix = Fix("CUDA puts the fastest GPU first. To count as nvidia-smi does:", (command,))
     return Finding(
-        RULE.id, "info", "measured", "PyTorch and nvidia-smi number the GPUs differently.", evidence, fix=fix
+        RULE.id,
+        "info",
+        "measured",
+        "PyTorch and nvidia-smi number the GPUs differently.",
+        evidence,
+        fix=fix,
+        key_evidence=len(evidence),
     )
 
 

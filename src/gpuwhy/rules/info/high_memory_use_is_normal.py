@@ -6,9 +6,8 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import size
 
 DOC = """\
-PyTorch keeps the GPU memory that it has used, to use it again, so nvidia-smi and Task Manager show a job's peak \
-rather than its present need. A nearly full GPU is no fault and no leak, and says nothing about how busy it is. It \
-matters only to a second job, which gets what is left."""
+PyTorch keeps freed GPU memory for reuse, so nvidia-smi shows a job's peak. Nearly full VRAM is no leak, and says \
+nothing about utilization."""
 
 NEARLY_FULL = 0.8
 

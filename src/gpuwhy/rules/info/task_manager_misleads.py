@@ -12,14 +12,9 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import size
 
 DOC = """\
-Task Manager shows four of a GPU's engines, and CUDA's work may be on another, so it can read near 0% while the GPU \
-is fully busy. It also numbers the GPUs of all makes in its own way: on a laptop its "GPU 0" is often the \
-integrated one, and `cuda:0` is its "GPU 1".
-
-After a run, gpuwhy says on which engine Windows counted the job's work, and what it counted as its memory. Windows \
-does not tell Task Manager's numbers, so they are inferred from the adapters' places on the bus: check the name there.
-
-Trust nvidia-smi or `gpuwhy run`."""
+Task Manager's default graphs can read near 0% while CUDA keeps the GPU busy. It also numbers GPUs its own way: on a \
+laptop, `cuda:0` is often its "GPU 1". gpuwhy infers those numbers, so check the name. For GPU utilization, trust \
+nvidia-smi or `gpuwhy run`."""
 
 SHOWN = "3d"  # the only one of the four usual graphs that can hold kernels
 COUNTED = 0.5  # of the job's GPU utilization: where the engines show less, Windows misses its work

@@ -9,10 +9,8 @@ from gpuwhy.report import Finding
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-Three things are called the CUDA version, and they need not agree. PyTorch runs on the CUDA that it brings. \
-nvidia-smi's "CUDA Version" is only the newest that the driver supports, and just its major number has to reach \
-PyTorch's. `nvcc` and CUDA_HOME belong to a toolkit, which is used only to compile extensions: there, its major \
-version must be PyTorch's."""
+PyTorch runs on the CUDA that it brings. nvidia-smi's "CUDA Version" is the newest that the driver supports, and \
+`nvcc`'s matters only for compiling extensions. They need not agree."""
 
 
 def check(facts: Facts) -> Finding | None:
@@ -36,7 +34,7 @@ def check(facts: Facts) -> Finding | None:
     if not evidence:
         return None
     summary = f"The CUDA versions differ, and that is fine: PyTorch brings its own, {dotted(cuda)}."
-    return Finding(RULE.id, "info", "measured", summary, tuple(evidence))
+    return Finding(RULE.id, "info", "measured", summary, tuple(evidence), key_evidence=len(evidence))
 
 
 RULE = Rule("toolkit-version-irrelevant", "Differing CUDA versions are normal", DOC, check)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from gpuwhy.advice.install.prescription import Prescription, prescribe_companions
+from gpuwhy.advice.install.pytorch import Installation, install_companions
 from gpuwhy.derive.build import Build, build_of, tag_of, torch_of
 from gpuwhy.derive.compatibility import needs_other_build
 from gpuwhy.facts import Facts
@@ -12,17 +12,15 @@ from gpuwhy.report import Finding, Fix, Severity
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-torchvision, torchaudio and extensions such as xformers are compiled against one version of PyTorch and one CUDA. \
-With another, they fail with "operator torchvision::nms does not exist", an undefined symbol, or "compiled with \
-different CUDA versions". A CPU-only torchvision beside a CUDA PyTorch fails only when an operator such as nms runs.
-
-Install the companion that was released with this PyTorch, from the same index and by its full version."""
+torchvision, torchaudio and extensions such as xformers are compiled for one PyTorch and one CUDA. With another, \
+they fail with "operator torchvision::nms does not exist" or an undefined symbol. Install the matching version, from \
+PyTorch's index."""
 
 EXTENSION = "A compiled extension"
 
 
 @dataclass(frozen=True)
-class Clash:
+class Mismatch:
     package: str
     severity: Severity
     summary: str
@@ -36,47 +34,44 @@ def check(facts: Facts) -> Finding | None:
         return None
     if symptom and symptom.details.get("package") == "xformers" and needs_other_build(facts):  # it only warns
         return None
-    clashes = clashes_of(facts)
+    mismatches = mismatches_of(facts)
     if symptom:
         package = symptom.details.get("package") or EXTENSION
-        known = next((clash for clash in clashes if clash.package == package), None)
-        first = Clash(package, "error", known.summary if known else _as_reported(facts, package))
-        clashes = [first, *(clash for clash in clashes if clash.package != package)]
-    if not clashes:
+        known = next((one for one in mismatches if one.package == package), None)
+        first = Mismatch(package, "error", known.summary if known else _as_reported(facts, package))
+        mismatches = [first, *(one for one in mismatches if one.package != package)]
+    if not mismatches:
         return None
-    offer = _prescribe(facts, clashes)
-    first = clashes[0]
-    evidence = (
-        *(clash.summary for clash in clashes[1:]),
-        *filter(None, [first.error]),
-        *facts.messages("companion-mismatch"),
-    )
+    offer = _remedy(facts, mismatches)
+    first = mismatches[0]
+    errors = (*facts.messages("companion-mismatch"), *filter(None, [first.error]))
+    evidence = (*errors, *(one.summary for one in mismatches[1:]))
     if not (symptom or facts.install.python):  # a bare list of packages, which may be of any environment
         return Finding(RULE.id, "info", "likely", first.summary, evidence, fix=_fix(facts, offer, first.package))
     return Finding(RULE.id, first.severity, "measured", first.summary, evidence, fix=_fix(facts, offer, first.package))
 
 
-def prescription(facts: Facts) -> Prescription | None:
-    return _prescribe(facts, clashes_of(facts))
+def remedy(facts: Facts) -> Installation | None:
+    return _remedy(facts, mismatches_of(facts))
 
 
-def _prescribe(facts: Facts, clashes: list[Clash]) -> Prescription | None:
-    names = [clash.package for clash in clashes if clash.package in wheels.COMPANIONS]
+def _remedy(facts: Facts, mismatches: list[Mismatch]) -> Installation | None:
+    names = [one.package for one in mismatches if one.package in wheels.COMPANIONS]
     symptom = facts.symptom("companion-mismatch")
     cuda = symptom.details.get("torch_cuda") if symptom else None
     if cuda and not build_of(facts).cuda:
         torch: Torch = replace(torch_of(facts), cuda=cuda)
         facts = replace(facts, install=replace(facts.install, torch=torch))
-    return prescribe_companions(facts, names) if names else None
+    return install_companions(facts, names) if names else None
 
 
-def _fix(facts: Facts, offer: Prescription | None, package: str) -> Fix:
+def _fix(facts: Facts, offer: Installation | None, package: str) -> Fix:
     if offer:
         return offer.as_fix(facts)
     if package in wheels.COMPANIONS:
         return Fix(
             f"Remove torch and {package}, and install both in one command, from one index or channel."
-            + " Run `gpuwhy check` in that environment for the exact versions." * (not facts.install.python)
+            + " `gpuwhy check` in that environment gives the versions." * (not facts.install.python)
         )
     name = "the package that fails" if package == EXTENSION else package
     return Fix(f"Install the build of {name} that was made for {build_of(facts)}, or compile it against it.")
@@ -94,26 +89,26 @@ def _as_reported(facts: Facts, package: str) -> str:
     return f"{package} was built for {'another CUDA' if details.get('reason') == 'cuda' else wanted}."
 
 
-def clashes_of(facts: Facts) -> list[Clash]:
+def mismatches_of(facts: Facts) -> list[Mismatch]:
     install, build = facts.install, build_of(facts)
     listed = {name: Companion(install.packages[name]) for name in wheels.COMPANIONS if name in install.packages}
-    found = (_clash(name, companion, build) for name, companion in {**listed, **install.companions}.items())
-    return sorted(filter(None, found), key=lambda clash: clash.severity != "error")
+    found = (_mismatch(name, companion, build) for name, companion in {**listed, **install.companions}.items())
+    return sorted(filter(None, found), key=lambda one: one.severity != "error")
 
 
-def _clash(name: str, companion: Companion, build: Build) -> Clash | None:
+def _mismatch(name: str, companion: Companion, build: Build) -> Mismatch | None:
     title, tag = f"{name} {companion.version}", tag_of(companion.version)
     cuda = companion.cuda or wheels.cuda_of(tag or "")
     if not companion.loads and _for_another_release(name, companion, build):
-        return Clash(name, "error", f"{title} was built for another version than {build}.", companion.error)
+        return Mismatch(name, "error", f"{title} was built for another version than {build}.", companion.error)
     # Only torchaudio up to 2.11.0 insists on the minor version too.
     depth = 2 if name == "torchaudio" and numbers(companion.version) <= (2, 11, 0) else 1
     if cuda and build.cuda and cuda[:depth] != build.cuda[:depth]:
-        return Clash(name, "error", f"{title} is built for CUDA {dotted(cuda)}, PyTorch for {dotted(build.cuda)}.")
+        return Mismatch(name, "error", f"{title} is built for CUDA {dotted(cuda)}, PyTorch for {dotted(build.cuda)}.")
     if companion.error:
-        return Clash(name, "error", f"{title} does not load with {build}.", companion.error)
+        return Mismatch(name, "error", f"{title} does not load with {build}.", companion.error)
     if name == "torchvision" and tag == "cpu" and build.kind == "cuda":
-        return Clash(name, "warning", f"{title} is a CPU-only build: its operators, such as nms, fail on the GPU.")
+        return Mismatch(name, "warning", f"{title} is a CPU-only build: its operators, such as nms, fail on the GPU.")
     return None
 
 
@@ -129,16 +124,16 @@ def _for_another_release(name: str, companion: Companion, build: Build) -> bool:
     return (
         expected is not None
         and numbers(expected)[:2] != numbers(companion.version)[:2]
-        and not _is_open(name, companion, release)
+        and not _is_past_table(name, companion, release)
     )
 
 
-def _is_open(name: str, companion: Companion, release: tuple[int, ...]) -> bool:
-    """A companion that is newer than the table may serve any recent torch."""
+def _is_past_table(name: str, companion: Companion, release: tuple[int, ...]) -> bool:
+    """A package that is newer than the table may serve any recent torch."""
     newest = wheels.companion_for(wheels.newest_release(), name) or ""
     return numbers(companion.version)[:2] > numbers(newest)[:2] and release >= (2, 14)
 
 
 RULE = Rule(
-    "companion-mismatch", "torchvision or another companion does not match PyTorch", DOC, check, rests_on=("packages",)
+    "companion-mismatch", "torchvision or an extension does not match PyTorch", DOC, check, rests_on=("packages",)
 )

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.prescription import reinstall
+from gpuwhy.advice.install.pytorch import reinstall
 from gpuwhy.derive.build import torch_of
 from gpuwhy.facts import Facts
 from gpuwhy.location import Location
@@ -9,10 +9,8 @@ from gpuwhy.rules.install.library_conflict import is_about_a_library
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-`import torch` raises an error, kills Python or never ends. The usual causes are a file of your own named torch.py, \
-an installation that was interrupted, and a slow network disk.
-
-Rename the file, or install the same build again."""
+`import torch` fails, crashes or hangs: usually a file of yours named torch.py, an interrupted installation or a \
+slow disk. Rename the file, or install the same build again."""
 
 MISSING_MODULE = "No module named"
 
@@ -26,8 +24,8 @@ def check(facts: Facts) -> Finding | None:
         return None
     if failure.how == "hang":
         fix = Fix(
-            "A first import from a slow disk or under a virus scanner can take minutes: allow more with "
-            '`gpuwhy check --timeout 600`. To see where it stops, run `python -X importtime -c "import torch"`.'
+            "Allow more time, with `gpuwhy check --timeout 600`: a first import from a slow disk can take minutes.",
+            alternatives=('To see where it stops, run `python -X importtime -c "import torch"`.',),
         )
         return Finding(RULE.id, "error", "measured", "`import torch` does not finish.", (failure.message,), fix=fix)
     summary = f"`import torch` {'crashes Python' if failure.how == 'crash' else 'fails'}."

@@ -1,10 +1,10 @@
-"""Two findings with one test: the build holds no code for the GPU."""
+"""gpu-too-new and gpu-too-old: the build has no kernels for the GPU."""
 
 from __future__ import annotations
 
 from functools import partial
 
-from gpuwhy.advice.install.prescription import prescribe
+from gpuwhy.advice.install.pytorch import install_build
 from gpuwhy.derive.build import build_of, torch_of
 from gpuwhy.derive.compatibility import direction, surely_served, unserved_gpus
 from gpuwhy.derive.gpus import gpu_name, gpu_worked, gpus_in_play
@@ -16,18 +16,12 @@ from gpuwhy.prose import capitalised
 from gpuwhy.report import Confidence, Finding, Severity
 from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
-_COMMON = """\
-`torch.cuda.is_available()` is True all the same, because it only counts GPUs. The first real work fails with "no \
-kernel image is available"."""
-NEW_DOC = f"""\
-The GPU is newer than any for which this build holds code. {_COMMON}
-
-Install a build for a newer CUDA: the RTX 50 series needs cu128 or later. A GPU need not be listed by its own \
-number: the code for sm_86 serves an RTX 4090, which is sm_89."""
-OLD_DOC = f"""\
-This build no longer holds code for the GPU. CUDA 13 dropped everything up to the GTX 10 series and the V100. {_COMMON}
-
-Install the cu126 build, whatever CUDA version nvidia-smi shows. PyTorch 2.14 is the last release that has one."""
+NEW_DOC = """\
+The build has no kernels for this new GPU: `torch.cuda.is_available()` is True, but work fails with "no kernel image \
+is available". Install a build for a newer CUDA. The RTX 50 series needs cu128 or later."""
+OLD_DOC = """\
+The build no longer has kernels for this GPU, so work fails with "no kernel image is available". CUDA 13 dropped the \
+GTX 10 series, the V100 and older. Install the cu126 build, last published for PyTorch 2.14."""
 
 
 def check(wanted: str, facts: Facts) -> Finding | None:
@@ -35,7 +29,7 @@ def check(wanted: str, facts: Facts) -> Finding | None:
     gpu = next((one for one in unserved if direction(facts, one) == wanted), None)
     if gpu is None:
         return None if unserved else _by_elimination(wanted, facts)
-    build, offer = build_of(facts), prescribe(facts)
+    build, offer = build_of(facts), install_build(facts)
     summary = capitalised(f"{gpu_name(gpu)} is {wanted.replace('-', ' ')} for {build}.")
     tried = any(kernel.error for kernel in torch_of(facts).kernels)
     said = facts.messages("unsupported-architecture", "no-kernel-image")
@@ -43,7 +37,8 @@ def check(wanted: str, facts: Facts) -> Finding | None:
     evidence = (*_gap(facts, gpu), *said)
     others_serve = gpu_worked(facts) or len(unserved) < len(gpus_in_play(facts))
     if others_serve and not facts.symptom("no-kernel-image"):
-        fix = offer.as_fix(facts, "The other GPUs work: hide this one with CUDA_VISIBLE_DEVICES. Or, to use it:")
+        hide = "Or just hide this GPU with CUDA_VISIBLE_DEVICES: the others work."
+        fix = offer.with_caution(hide).as_fix(facts)
         # A GPU that CUDA is not known to see may only drive the screen.
         severity: Severity = "warning" if tried or said or gpu.cuda_index is not None else "info"
         return Finding(f"gpu-{wanted}", severity, confidence, summary, evidence, fix=fix, data=offer.data)
@@ -69,12 +64,11 @@ def _by_elimination(wanted: str, facts: Facts) -> Finding | None:
     if build_of(facts).kind == "rocm" or {direction(facts, gpu) for gpu in gpus} != {wanted}:
         return None
     gpus.sort(key=lambda gpu: capability_of(gpu) or (), reverse=wanted == "too-new")
-    offer = prescribe(facts)
+    offer = install_build(facts)
     if (offer.wheel and offer.wheel.cuda == build_of(facts).cuda) or surely_served(facts):  # an extension is to blame
         return None
     summary = capitalised(f"{gpu_name(gpus[0])} is {wanted.replace('-', ' ')} for the code that was run on it.")
-    after = "If the failing call belongs to an extension such as xformers, it is that which needs another build."
-    fix = offer.as_fix(facts, after=after)
+    fix = offer.with_caution("If an extension such as xformers fails, rebuild that instead.").as_fix(facts)
     return Finding(
         f"gpu-{wanted}", "error", "likely", summary, facts.messages("no-kernel-image"), fix=fix, data=offer.data
     )

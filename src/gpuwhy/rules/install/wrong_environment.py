@@ -13,11 +13,8 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-This Python lacks a working PyTorch, but another conda environment, virtual environment or Jupyter kernel on this \
-machine has a build that fits the GPU and the driver. You may simply be in the wrong one. The other build is judged \
-by its files, and is not run.
-
-Activate that environment, or choose it in the IDE or notebook. This finding always follows the install fault."""
+This Python lacks a working PyTorch, but another environment or Jupyter kernel on this machine has a build that \
+fits, judging by its files. Activate it, or choose it in the IDE or notebook."""
 
 KINDS = {"conda": "conda environment", "venv": "virtual environment", "python": "Python"}
 
@@ -36,7 +33,7 @@ def check(facts: Facts) -> Finding | None:
     text = "If that is the one you meant, use it and install nothing."
     if best.kernel:
         text += f" In a notebook, choose the kernel '{best.kernel}'."
-    fix = Fix(f"{text} In an IDE, choose its Python as the interpreter.", (_activate(best, facts),))
+    fix = Fix(text, (_activate(best, facts),), alternatives=("In an IDE, choose its Python as the interpreter.",))
     return Finding(RULE.id, "warning", "likely", summary, evidence, fix=fix, data={"python": best.python})
 
 

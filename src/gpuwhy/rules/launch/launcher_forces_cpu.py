@@ -8,11 +8,8 @@ from gpuwhy.report import Edit, Finding, Fix
 from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
-Accelerate is told to use the CPU: by `use_cpu: true` in its config, by `--cpu`, or by the variable \
-ACCELERATE_USE_CPU or ACCELERATE_TORCH_DEVICE. Transformers' Trainer obeys it too. The config gets it from answering \
-yes to "Do you want to run your training on CPU only?".
-
-Set `use_cpu: false`, which `gpuwhy fix` does, or drop the flag or the variable."""
+Accelerate, and so Transformers' Trainer, is told to use the CPU: by `use_cpu: true`, `--cpu`, ACCELERATE_USE_CPU or \
+ACCELERATE_TORCH_DEVICE. Remove the setting; `gpuwhy fix` edits the config."""
 
 TRUE = ("true", "1", "yes", "y", "t", "on")
 FORCING = {"ACCELERATE_USE_CPU": TRUE, "ACCELERATE_TORCH_DEVICE": ("cpu",)}

@@ -10,12 +10,8 @@ from gpuwhy.rules.launch.wording import shown, why
 from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
-`accelerate launch` copies any `gpu_ids` other than exactly `all` into CUDA_VISIBLE_DEVICES, unchecked. Typing the \
-`[all]` that `accelerate config` shows as its default saves the brackets, so the job sees no GPU and silently trains \
-on the CPU, while plain `python` works. A YAML list or a bare number crashes the launcher.
-
-Write `gpu_ids: all`, or a quoted list such as `'0,1'`. Setting the variable in the shell is no fix, because the \
-launcher overwrites it. `gpuwhy fix` makes the edit."""
+`accelerate launch` copies `gpu_ids` into CUDA_VISIBLE_DEVICES unchecked, so `[all]` hides every GPU, while plain \
+`python` works. Write `gpu_ids: all`, or a quoted list such as `'0,1'`. `gpuwhy fix` makes the edit."""
 
 
 def check(facts: Facts) -> Finding | None:
@@ -29,7 +25,7 @@ def check(facts: Facts) -> Finding | None:
         summary = f"{source} is {shown(setting.value)}, which crashes `accelerate launch`."
         reason = "YAML reads it as a list or a number, and the launcher wants text."
         return Finding(
-            RULE.id, "error", "measured", summary, (reason, *evidence), setting.location, _remedy(facts, setting)
+            RULE.id, "error", "measured", summary, (reason, *evidence), setting.location, _fix(facts, setting)
         )
     mask = read_mask(setting.value, facts.machine)
     if not (mask.hides_all or mask.is_mistake) or nothing_to_install_for(facts) or other_backend(facts):
@@ -40,9 +36,7 @@ def check(facts: Facts) -> Finding | None:
     summary = f"{source} is {shown(setting.value)}, so `accelerate launch` {effect}."
     reason = f"The launcher copies it into {VISIBLE_DEVICES}. {why(mask, facts.machine)}"
     severity: Severity = "error" if mask.hides_all else "warning"
-    return Finding(
-        RULE.id, severity, "measured", summary, (reason, *evidence), setting.location, _remedy(facts, setting)
-    )
+    return Finding(RULE.id, severity, "measured", summary, (reason, *evidence), setting.location, _fix(facts, setting))
 
 
 def repaired(facts: Facts, setting: Setting) -> str:
@@ -67,18 +61,17 @@ def _setting(facts: Facts) -> Setting | None:
     return setting if setting and setting.origin in ("launcher-config", "launcher-flag") else None
 
 
-def _remedy(facts: Facts, setting: Setting) -> Fix:
+def _fix(facts: Facts, setting: Setting) -> Fix:
     flag = f"--gpu_ids {_meant(facts, setting)}"
     if setting.origin == "launcher-flag":
         return Fix(f"Pass `{flag}` instead.")
     accelerate = facts.launch.accelerate
     text = f"Change the entry, or pass `{flag}` to `accelerate launch`."
-    if facts.machine.gpu_count is None and _meant(facts, setting) != "all":
-        text += " GPUs are numbered from 0, and `all` takes every one."
     if not (accelerate and accelerate.config_file):
         text += " The default config is ~/.cache/huggingface/accelerate/default_config.yaml."
     key = '"gpu_ids"' if setting.location and setting.location.file.endswith(".json") else "gpu_ids"
-    return Fix(text, edits=(Edit(setting.location, f"{key}: {repaired(facts, setting)}"),))
+    edit = Edit(setting.location, f"{key}: {repaired(facts, setting)}")
+    return Fix(text, edits=(edit,), alternatives=("GPUs are numbered from 0, and `all` takes every one.",))
 
 
 RULE = Rule("launcher-gpu-ids-invalid", "Accelerate's gpu_ids names no GPU", DOC, check, NO_GPU_EFFECTS, ("gpu-ids",))

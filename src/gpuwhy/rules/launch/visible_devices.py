@@ -1,4 +1,4 @@
-"""Two findings with one reading of CUDA_VISIBLE_DEVICES: a mistake in it, and a value meant to hide every GPU."""
+"""CUDA_VISIBLE_DEVICES has a mistake in it, or a value that hides every GPU."""
 
 from __future__ import annotations
 
@@ -15,16 +15,10 @@ from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 from gpuwhy.units import counted
 
 INVALID_DOC = """\
-CUDA reads CUDA_VISIBLE_DEVICES as a list of numbers or UUIDs, and silently stops at the first entry that names no \
-GPU. So `all`, `[0]`, `"0"` with its quotes, and `1` on a machine with one GPU each hide every GPU. In cmd.exe, \
-`set CUDA_VISIBLE_DEVICES="0"` keeps the quotes.
-
-Remove the variable to use every GPU, or give plain numbers from 0. It is a warning when some GPUs stay visible."""
+CUDA stops reading CUDA_VISIBLE_DEVICES at the first entry that names no GPU, such as `all`, `[0]`, `"0"` with its \
+quotes, or `1` with one GPU. Remove it, or give plain numbers from 0. It is a warning when some GPUs stay visible."""
 EMPTY_DOC = """\
-CUDA_VISIBLE_DEVICES is empty or -1, which is the way to hide every GPU. It is often left over from a test on the \
-CPU, or comes from an unset variable, as in `CUDA_VISIBLE_DEVICES=$GPU`.
-
-Remove it. An empty variable is not the same as an unset one."""
+CUDA_VISIBLE_DEVICES is empty or -1, which hides every GPU. Remove it: empty is not the same as unset."""
 
 
 def check_invalid(facts: Facts) -> Finding | None:
@@ -42,7 +36,7 @@ def check_invalid(facts: Facts) -> Finding | None:
         f"{VISIBLE_DEVICES} is {shown(setting.value)}, which {effect}.",
         (why(mask, facts.machine),),
         setting.location,
-        _remedy(facts, setting, intended(setting.value, facts.machine)),
+        _fix(facts, setting, intended(setting.value, facts.machine)),
     )
 
 
@@ -55,7 +49,7 @@ def check_empty(facts: Facts) -> Finding | None:
         return None
     summary = f"{VISIBLE_DEVICES} is {shown(setting.value)}, which hides every GPU."
     confidence: Confidence = "likely" if setting.conditional else "measured"
-    return Finding(EMPTY.id, "error", confidence, summary, (), setting.location, _remedy(facts, setting, None))
+    return Finding(EMPTY.id, "error", confidence, summary, (), setting.location, _fix(facts, setting, None))
 
 
 def _reading(facts: Facts) -> tuple[Setting, Mask] | None:
@@ -70,7 +64,7 @@ def _reading(facts: Facts) -> tuple[Setting, Mask] | None:
     return setting, mask
 
 
-def _remedy(facts: Facts, setting: Setting, value: str | None) -> Fix:
+def _fix(facts: Facts, setting: Setting, value: str | None) -> Fix:
     slurm = facts.machine.slurm
     if slurm and slurm.job_id:
         return Fix(f"Slurm sets {VISIBLE_DEVICES} to the job's own GPUs. Remove the line that overwrites it.")

@@ -10,11 +10,8 @@ from gpuwhy.rules.launch.wording import shown
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
-CUDA reads CUDA_VISIBLE_DEVICES once, when it starts, and even `torch.cuda.is_available()` starts it. The job set \
-the variable after that, so it runs on other GPUs than it chose. `import torch` alone does not start CUDA, but \
-importing another library may.
-
-Set it at the top of the script, before every other import, or in the shell. In a notebook, restart the kernel."""
+CUDA reads CUDA_VISIBLE_DEVICES once, when it starts, and even `torch.cuda.is_available()` starts it. Set the \
+variable before every import, or in the shell. In a notebook, restart the kernel."""
 
 
 def check(facts: Facts) -> Finding | None:

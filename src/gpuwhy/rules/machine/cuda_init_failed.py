@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.prescription import reinstall
+from gpuwhy.advice.install.pytorch import reinstall
 from gpuwhy.derive.access import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
 from gpuwhy.derive.build import build_of, torch_of
 from gpuwhy.derive.compatibility import NO_KERNEL_IMAGE, needs_other_build
@@ -10,25 +10,25 @@ from gpuwhy.report import Finding, Fix, Severity
 from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
-The GPU and its driver are there, but CUDA fails to start on them, crashes or hangs. The error number says why: \
-999 usually follows a suspend on Linux, 46 is a GPU that is reserved or full, 802 a server whose fabric manager is \
-not running, 34 a stub library on the library path.
-
-PyTorch's message for 999 blames CUDA_VISIBLE_DEVICES whatever the cause. Reinstalling PyTorch does not help."""
+The GPU and its driver are there, but CUDA fails to start, crashes or hangs. Error 999 usually follows a suspend on \
+Linux, 46 is a reserved or full GPU, 802 a stopped fabric manager, and 34 a stub library."""
 
 OUT_OF_MEMORY, BUSY, NO_DEVICE, UNKNOWN = 2, 46, 100, 999
 # Success, and the errors that other rules explain: an old driver, no device, mismatched libraries.
 ELSEWHERE = (None, 0, 35, NO_DEVICE, 803, 804)
-REBOOT = "Reboot. If that does not help, install the driver again. PyTorch is not at fault."
-REMEDIES = {
-    OUT_OF_MEMORY: "Other processes fill the GPU. nvidia-smi lists them: end one of yours, or use another GPU.",
-    3: "If this is a process forked after CUDA was used, start it with the method 'spawn'. Otherwise reboot.",
-    34: "A stub libcuda is found before the driver's. Remove the folder named stubs from LD_LIBRARY_PATH.",
-    BUSY: "Another process holds the GPU, or its compute mode forbids it. nvidia-smi shows both (see 'Compute M.'). "
-    "Wait, use another GPU, or have an administrator run `nvidia-smi -c DEFAULT`.",
-    304: "The system refused a call by the driver. Leave any sandbox, and restart the container if this is one.",
-    500: "In Docker on Windows, update Docker Desktop; elsewhere, update the NVIDIA Container Toolkit and the driver.",
-    802: "This server's GPUs need the service nvidia-fabricmanager, of exactly the driver's version: start it.",
+REBOOT = Fix("Reboot, and if that does not help, install the driver again. PyTorch is not at fault.")
+FIXES = {
+    OUT_OF_MEMORY: Fix("End one of your processes that fill the GPU, or use another GPU.", ("nvidia-smi",)),
+    3: Fix("If this process was forked after CUDA was used, start it with the method 'spawn'. Otherwise reboot."),
+    34: Fix("Remove the folder named stubs from LD_LIBRARY_PATH: its libcuda hides the driver's."),
+    BUSY: Fix(
+        "Use another GPU, or wait: a process holds this one, or its compute mode ('Compute M.') forbids CUDA.",
+        ("nvidia-smi",),
+        alternatives=("An administrator can reset the mode with `nvidia-smi -c DEFAULT`.",),
+    ),
+    304: Fix("Leave any sandbox, and restart the container if this is one: the system refused a call by the driver."),
+    500: Fix("In Docker on Windows, update Docker Desktop; elsewhere, the NVIDIA Container Toolkit and the driver."),
+    802: Fix("Start the service nvidia-fabricmanager, of exactly the driver's version."),
 }
 
 
@@ -48,7 +48,7 @@ def check(facts: Facts) -> Finding | None:
                 "Switch the computer off and on. If it happens again, look at the GPU's power, cooling and seating."
             )
             return _finding("The GPU has stopped answering the driver.", evidence, Fix(remedy))
-        return _finding(f"CUDA fails to start{f' (error {code})' if code else ''}.", evidence, _remedy(facts, code))
+        return _finding(f"CUDA fails to start{f' (error {code})' if code else ''}.", evidence, _fix(facts, code))
     # A job can hide the GPUs from itself in ways that leave no trace, so only a test kernel counts from here on.
     return _failed_test(facts) if driver.queried and not facts.job else None
 
@@ -59,17 +59,17 @@ def _failed_test(facts: Facts) -> Finding | None:
         return None
     if torch.failure and torch.failure.step in ("start", "kernel") and torch.failure.how != "error":
         verb = "hangs" if torch.failure.how == "hang" else "crashes Python"
-        return _finding(f"Using CUDA {verb}.", (torch.failure.message,), Fix(REBOOT))
+        return _finding(f"Using CUDA {verb}.", (torch.failure.message,), REBOOT)
     failed = [kernel for kernel in torch.kernels if kernel.error and NO_KERNEL_IMAGE not in kernel.error]
     if failed:
         error = failed[0].error or ""
         code = OUT_OF_MEMORY if "out of memory" in error else BUSY if "busy or unavailable" in error else None
         summary = f"No work can be started on {failed[0].device}, the {failed[0].name or 'GPU'}."
         severity: Severity = "warning" if gpu_worked(facts) else "error"
-        return Finding(RULE.id, severity, "measured", summary, (error,), fix=_remedy(facts, code))
+        return Finding(RULE.id, severity, "measured", summary, (error,), fix=_fix(facts, code))
     gpus = gpus_in_play(facts)
     if gpus and not gpu_worked(facts) and all(gpu.compute_mode == "prohibited" for gpu in gpus):
-        return _finding("The GPU's compute mode forbids CUDA.", (), _remedy(facts, BUSY))
+        return _finding("The GPU's compute mode forbids CUDA.", (), _fix(facts, BUSY))
     return _no_device(facts)
 
 
@@ -85,7 +85,7 @@ def _no_device(facts: Facts) -> Finding | None:
         summary = "CUDA starts without PyTorch, but not inside it."
         return Finding(RULE.id, "error", "likely", summary, said, fix=reinstall(facts).as_fix(facts))
     if unavailable or driver.cuda_error == NO_DEVICE:
-        return _finding("CUDA finds no GPU, although the driver is installed.", said, _remedy(facts, NO_DEVICE))
+        return _finding("CUDA finds no GPU, although the driver is installed.", said, _fix(facts, NO_DEVICE))
     return None
 
 
@@ -93,21 +93,21 @@ def _finding(summary: str, evidence: tuple[str, ...], fix: Fix) -> Finding:
     return Finding(RULE.id, "error", "measured", summary, evidence, fix=fix)
 
 
-def _remedy(facts: Facts, code: int | None) -> Fix:
+def _fix(facts: Facts, code: int | None) -> Fix:
     machine = facts.machine
-    if code in REMEDIES:
-        return Fix(REMEDIES[code])
+    if code in FIXES:
+        return FIXES[code]
     if machine.wsl:
         return Fix("Run `wsl --shutdown` in Windows. If that does not help, update NVIDIA's driver for Windows.")
     if machine.slurm and machine.slurm.job_id:
-        return Fix("This node is at fault: tell the cluster's administrators, and avoid it with --exclude.")
+        return Fix("Avoid this node with --exclude, and tell the cluster's administrators.")
     if code != UNKNOWN or machine.system == "windows":
-        return Fix(REBOOT)
+        return REBOOT
     where = " on the host, and restart the container" if machine.container else ""
     return Fix(
-        f"On Linux this usually follows a suspend. End the programs that use the GPU and reload the module{where}. "
-        "A reboot does the same.",
+        f"End the programs that use the GPU and reload the kernel module{where}: this usually follows a suspend.",
         ("sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm",),
+        alternatives=("A reboot does the same.",),
     )
 
 

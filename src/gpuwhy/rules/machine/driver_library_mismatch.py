@@ -6,11 +6,8 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
-The driver has two halves, a kernel module and libraries, and they must be of one version. They part when an update \
-replaces the libraries under a running system, or when another copy of libcuda, such as an image's cuda-compat, is \
-found first. CUDA then fails with error 803 or 804, and nvidia-smi says "Driver/library version mismatch".
-
-A reboot fixes the first case. PyTorch is not at fault. It is a warning when CUDA still starts."""
+The driver's kernel module and its libraries are of different versions: after an update, or when another libcuda is \
+found first. CUDA fails with error 803 or 804. After an update, reboot. It is a warning while CUDA still starts."""
 
 SYSTEM_DRIVER_MISMATCH = 803
 FORWARD_COMPATIBILITY = 804
@@ -27,31 +24,31 @@ def check(facts: Facts) -> Finding | None:
         evidence += (f"The loaded kernel module is version {driver.module_version}.",)
     summary = "The driver's libraries and its kernel module are of different versions."
     if not code and (gpu_worked(facts) or driver.cuda_error == 0):
-        evidence += ("CUDA still starts, but nvidia-smi fails, and so will NCCL on several GPUs.",)
-        return Finding(RULE.id, "warning", "measured", summary, evidence, fix=_remedy(facts, code))
-    return Finding(RULE.id, "error", "measured", summary, evidence, fix=_remedy(facts, code))
+        evidence = ("CUDA still starts, but nvidia-smi fails, and so will NCCL on several GPUs.", *evidence)
+        return Finding(RULE.id, "warning", "measured", summary, evidence, fix=_fix(facts, code))
+    return Finding(RULE.id, "error", "measured", summary, evidence, fix=_fix(facts, code))
 
 
-def _remedy(facts: Facts, code: int | None) -> Fix:
+def _fix(facts: Facts, code: int | None) -> Fix:
     machine = facts.machine
     if machine.wsl:
         return Fix("Run `wsl --shutdown` in Windows. If a Linux driver was installed inside WSL, remove it.")
     if code == FORWARD_COMPATIBILITY:
         return Fix(
-            "If the driver was updated since the last boot, reboot. Otherwise a newer libcuda (from cuda-compat, "
-            "which GeForce GPUs cannot use) is found first: update the host's driver, or remove the folder "
-            "/usr/local/cuda/compat from the image and from LD_LIBRARY_PATH."
+            "Reboot if the driver was just updated; otherwise remove /usr/local/cuda/compat from the image and from "
+            "LD_LIBRARY_PATH.",
+            alternatives=("Or update the host's driver. GeForce GPUs cannot use the newer libcuda of cuda-compat.",),
         )
     who = "Ask the administrators to reboot the node" if machine.slurm else "Reboot"
     return Fix(
-        f"{who}{' (the host, not only the container)' if machine.container else ''}: this follows a driver update. "
-        "If it stays, two drivers are installed: remove all but one, and any libcuda on LD_LIBRARY_PATH."
+        f"{who}{' (the host, not only the container)' if machine.container else ''}: this follows a driver update.",
+        alternatives=("If it stays, remove all drivers but one, and any libcuda on LD_LIBRARY_PATH.",),
     )
 
 
 RULE = Rule(
     "driver-library-mismatch",
-    "The driver's two halves are of different versions",
+    "The driver's libraries do not match its kernel module",
     DOC,
     check,
     NO_GPU_EFFECTS,

@@ -2,25 +2,19 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gpuwhy.advice.install.driver_advice import install_driver
+from gpuwhy.advice.install.driver import install_driver
 from gpuwhy.derive.access import withheld_by_container, withheld_by_scheduler
 from gpuwhy.derive.gpus import driver_absent, first_gpu, gpu_name, no_nvidia, other_backend
 from gpuwhy.facts import Facts
+from gpuwhy.prose import capitalised
 from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
-PyTorch's wheels bring CUDA with them, but not the driver. Here NVIDIA's driver is not installed, or its kernel \
-module is not loaded. On Linux the second is common after a kernel update, with Secure Boot, or while the nouveau \
-driver holds the GPU.
+NVIDIA's driver is not installed, or its kernel module is not loaded, as after a kernel update or under Secure Boot. \
+Install or repair it, and reboot. WSL uses the driver of Windows. The CUDA Toolkit is not needed."""
 
-Install or repair the driver, and reboot. GPUs up to the GTX 10 series and the V100 need the 580 series or older. \
-WSL uses the driver of Windows. The CUDA Toolkit is not needed."""
-
-NO_GPU = (
-    "No NVIDIA GPU shows on the PCI bus either. A laptop may have it switched off, in the BIOS or by a power "
-    "profile. On a machine that has none, there is nothing to fix."
-)
+NO_GPU = "No NVIDIA GPU shows on the PCI bus: a laptop may have it switched off. If there is none, nothing is broken."
 
 
 def check(facts: Facts) -> Finding | None:
@@ -35,18 +29,19 @@ def check(facts: Facts) -> Finding | None:
     if (machine.driver.state == "not-loaded" or by_nvidia_smi) and not machine.wsl:
         summary, fix = "NVIDIA's driver is installed, but it is not running.", _load(facts)
         if machine.gpus is not None and not machine.nvidia and machine.driver.queried:
-            return Finding(RULE.id, "error", "likely", summary, (*evidence, NO_GPU), fix=fix)
+            return Finding(RULE.id, "error", "likely", summary, (NO_GPU, *evidence), fix=fix)
     elif machine.driver.version or machine.driver.module_version:
         summary = "NVIDIA's driver is running, but its CUDA library cannot be found."
         fix = Fix(
-            "Install the driver's compute libraries (libcuda1 on Debian, libnvidia-compute on Ubuntu), or the whole "
-            "driver again. If this is a container, start it with --gpus all instead."
+            "Install the driver's compute libraries: libcuda1 on Debian, libnvidia-compute on Ubuntu."
+            + " In a container, use --gpus all instead." * (machine.container is not False),
+            alternatives=("Or install the whole driver again.",),
         )
     else:
         summary = f"No driver is installed for {gpu_name(gpu)}." if gpu else "No NVIDIA driver can be found."
-        fix = install_driver(facts)
-        if not gpu:
-            fix = replace(fix, text=f"If this computer has no NVIDIA GPU, use the CPU. If it has one: {fix.text}")
+        remedy = install_driver(facts)
+        unsure = () if gpu else ("If this computer has no NVIDIA GPU, use the CPU instead.",)
+        fix = replace(remedy, cautions=(*unsure, *remedy.cautions)).as_fix(facts)
     sure = by_nvidia_smi or machine.driver.state == "not-loaded" or (gpu and machine.driver.queried)
     return Finding(RULE.id, "error", "measured" if sure else "likely", summary, evidence, fix=fix)
 
@@ -67,19 +62,18 @@ def _applies(facts: Facts) -> bool:
 def _load(facts: Facts) -> Fix:
     machine = facts.machine
     if machine.system == "windows":
-        return Fix("Restart Windows, and see that the GPU is enabled in Device Manager. Else install the driver again.")
+        again = ("If that does not help, install the driver again.",)
+        return Fix("Restart Windows, and see that the GPU is enabled in Device Manager.", alternatives=again)
     if machine.slurm and machine.slurm.job_id:
-        return Fix("This node is at fault: tell the cluster's administrators, and avoid it with --exclude.")
-    words = ["On the host, reboot." if machine.container else "Reboot."]
+        return Fix("Avoid this node with --exclude, and tell the cluster's administrators.")
+    action = "reboot, or load the kernel module, which also says why that fails."
     if machine.driver.nouveau:
-        words.append("If that is not enough, blacklist the nouveau driver, which holds the GPU.")
+        action = "blacklist the nouveau driver, which holds the GPU, and reboot."
     elif machine.driver.secure_boot:
-        words.append("Secure Boot is on and refuses unsigned modules: enrol the driver's key (mokutil).")
-    words.append(
-        "After a kernel update the module must be rebuilt: install the running kernel's headers, run "
-        "`sudo dkms autoinstall`, and reboot. This command loads it, or says why it cannot:"
-    )
-    return Fix(" ".join(words), ("sudo modprobe nvidia",))
+        action = "load the kernel module. If Secure Boot refuses it, enrol the driver's key with mokutil."
+    rebuild = "After a kernel update, install the running kernel's headers, run `sudo dkms autoinstall`, and reboot."
+    text = f"On the host, {action}" if machine.container else capitalised(action)
+    return Fix(text, ("sudo modprobe nvidia",), alternatives=(rebuild,))
 
 
 RULE = Rule(

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from gpuwhy.advice.install.prescription import other_gpu, prescribe, prescribe_for_other_gpu
+from gpuwhy.advice.install.pytorch import install_build, install_for_other_gpu, other_gpu
 from gpuwhy.derive.access import nothing_to_install_for, withheld_by_container, withheld_by_scheduler
 from gpuwhy.derive.build import build_of, torch_of
 from gpuwhy.derive.gpus import cuda_failed, gpu_name, mask_of, no_nvidia, other_backend, shows_nvidia
@@ -12,19 +12,18 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
-CUDA runs only on NVIDIA GPUs, and there is none here. No driver, toolkit or reinstall changes that.
-
-Other GPUs have their own way in. Apple's use the ordinary build and the device "mps". AMD's use the ROCm build, \
-where the device is still called "cuda". Intel's Arc GPUs use the XPU build and the device "xpu". When one of these \
-works, this finding is only information. On Colab and Kaggle, the notebook's settings add a GPU."""
+CUDA runs only on NVIDIA GPUs, and there is none here. Apple's GPUs use the device "mps", AMD's the ROCm build, and \
+Intel's the XPU build; when one of these works, this is only information. On Colab and Kaggle, the notebook's \
+settings add a GPU."""
 
 HOSTED = {
     "colab": "In the menu, choose Runtime > Change runtime type, and pick a GPU. Then run the notebook again.",
     "kaggle": "In the menu, choose Settings > Accelerator, and pick a GPU. Kaggle wants a verified phone number.",
 }
-USE_CPU = (
-    'Use the CPU: device = "cuda" if torch.cuda.is_available() else "cpu", and map_location=device in torch.load. '
-    "For a GPU, use another computer or a hosted notebook."
+USE_CPU = 'use the CPU: device = "cuda" if torch.cuda.is_available() else "cpu".'
+ON_CPU = (
+    "To load a checkpoint on the CPU, pass map_location=device to torch.load.",
+    "For a GPU, use another computer or a hosted notebook.",
 )
 MAKERS = {"mps": "Apple", "xpu": "Intel", "cuda": "AMD"}
 OWN_BUILDS = {
@@ -42,7 +41,7 @@ def check(facts: Facts) -> Finding | None:
     if (
         machine.hosted
         and not machine.nvidia
-        and not _hidden(facts)
+        and not _may_be_hidden(facts)
         and (cuda_failed(facts) or nothing_to_install_for(facts))
     ):
         summary = f"This {machine.hosted.capitalize()} session has no GPU."
@@ -56,7 +55,7 @@ def check(facts: Facts) -> Finding | None:
     return None if machine.wsl and not no_nvidia(facts) else _pc(facts)
 
 
-def _hidden(facts: Facts) -> bool:
+def _may_be_hidden(facts: Facts) -> bool:
     """Signs of a driver, or a choice of a GPU other than the first, point to a likelier cause."""
     mask, driver = mask_of(facts), facts.machine.driver.version or shows_nvidia(facts)
     return not facts.machine.driver.queried and bool(driver or (mask and "0" not in mask.selected))
@@ -90,9 +89,10 @@ def _mac(facts: Facts, cuda_was_wanted: bool) -> Finding:
         return _error(facts, summary, Fix("This Python is an Intel one, run by Rosetta. Install an arm64 Python."))
     failed = next((kernel.error for kernel in torch.kernels if kernel.error), None)
     if torch.mps_available is False or failed:
-        advice = f'The device "mps" needs PyTorch 1.12 or later and a current macOS: update both. Until then: {USE_CPU}'
+        action = 'Update PyTorch and macOS: the device "mps" needs PyTorch 1.12 or later.'
+        fix = Fix(action, alternatives=(f"Until then, {USE_CPU}", *ON_CPU))
         system = f" on macOS {dotted(machine.macos)}" if machine.macos else ""
-        return _error(facts, summary, Fix(advice), failed or f"torch.backends.mps.is_available() is False{system}.")
+        return _error(facts, summary, fix, failed or f"torch.backends.mps.is_available() is False{system}.")
     summary = 'A Mac has no CUDA. PyTorch calls its GPU "mps".'
     if cuda_was_wanted:
         fix = _rename("mps")
@@ -103,44 +103,48 @@ def _mac(facts: Facts, cuda_was_wanted: bool) -> Finding:
 
 
 def _pc(facts: Facts) -> Finding | None:
-    gpu, offer = other_gpu(facts), prescribe_for_other_gpu(facts)
+    gpu, offer = other_gpu(facts), install_for_other_gpu(facts)
     if gpu:
         untried = torch_of(facts).cuda_available is None and torch_of(facts).xpu_available is None
         if untried and build_of(facts).kind == OWN_BUILDS[gpu.vendor][1] and not cuda_failed(facts):
             return None  # the right build, not tried
         summary = f"There is no NVIDIA GPU, and this PyTorch is not set up for {gpu_name(gpu)}."
         device = "xpu" if gpu.vendor == "intel" else "cuda"
-        after = f'Then use device="{device}".'
+        fix = offer.with_caution(f'Then use device="{device}".').as_fix(facts) if offer else _set_up(facts, gpu)
         failed = [kernel.error for kernel in torch_of(facts).kernels if kernel.error]
-        return _error(facts, summary, offer.as_fix(facts, after=after) if offer else _set_up(facts, gpu), *failed[:1])
+        return _error(facts, summary, fix, *failed[:1])
     if not no_nvidia(facts):
         summary = "No NVIDIA GPU or driver can be seen."
         hint = "start the container with --gpus all" if facts.machine.container else "install its driver"
         return _error(
             facts,
             summary,
-            Fix(f"If the computer does have an NVIDIA GPU, {hint}. If not, nothing is broken. {USE_CPU}"),
+            Fix(f"If the computer has an NVIDIA GPU, {hint}. If not, {USE_CPU}", alternatives=ON_CPU),
         )
     return _without_a_known_gpu(facts)
 
 
 def _without_a_known_gpu(facts: Facts) -> Finding:
     other = next((gpu for gpu in facts.machine.gpus or () if gpu.vendor in OWN_BUILDS), None)
-    calm = Fix(f"That is no fault, and no driver or reinstall would help. {USE_CPU}")
+    on_cpu = Fix(f"No driver or reinstall would help, so {USE_CPU}", alternatives=ON_CPU)
     if other is None:
-        return _error(facts, "This computer has no NVIDIA GPU, nor another that PyTorch can use.", calm)
+        return _error(facts, "This computer has no NVIDIA GPU, nor another that PyTorch can use.", on_cpu)
     maker, family, models = OWN_BUILDS[other.vendor]
-    summary, offer = "This computer has no NVIDIA GPU.", prescribe(facts, family).on_condition(facts)
+    summary, offer = "This computer has no NVIDIA GPU.", install_build(facts, family)
     evidence = (
         f"It has {gpu_name(other) if other.name else f'an {maker} GPU'}. PyTorch's {maker} build is for {models}."
     )
     if other.name and other.vendor == "intel":
-        return _error(facts, summary, calm, evidence)
+        return _error(facts, summary, on_cpu, evidence)
     if other.name or not offer.wheel:  # AMD's list grows, and many GPUs work that are not on it
         return _error(
-            facts, summary, Fix(f"See whether {maker} lists this model for PyTorch. If not: {USE_CPU}"), evidence
+            facts,
+            summary,
+            Fix(f"Unless {maker} lists this model for PyTorch, {USE_CPU}", alternatives=ON_CPU),
+            evidence,
         )
-    return _error(facts, summary, offer.as_fix(facts, f"{USE_CPU} Only if the GPU is one of those:"), evidence)
+    offer = offer.only_if("Only if the GPU is one of those", facts).with_caution("Otherwise use the CPU.")
+    return _error(facts, summary, offer.as_fix(facts), evidence)
 
 
 def _set_up(facts: Facts, gpu: Gpu) -> Fix:
@@ -156,8 +160,10 @@ def _set_up(facts: Facts, gpu: Gpu) -> Fix:
             "PyTorch's own ROCm builds are for Linux. For Windows, see the PyTorch packages at rocm.docs.amd.com."
         )
     return Fix(
-        "The ROCm build needs the amdgpu driver and access to /dev/kfd: join the groups render and video, and log in "
-        "again. A container needs --device /dev/kfd --device /dev/dri."
+        "Start the container with --device /dev/kfd --device /dev/dri."
+        if facts.machine.container
+        else "Install the amdgpu driver, join the groups render and video, and log in again.",
+        alternatives=("The ROCm build needs access to /dev/kfd and /dev/dri, also in a container.",),
     )
 
 

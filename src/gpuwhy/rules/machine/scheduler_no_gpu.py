@@ -9,13 +9,11 @@ from gpuwhy.report import Finding, Fix
 from gpuwhy.rules.rule import NO_GPU_EFFECTS, Rule
 
 DOC = """\
-On a Slurm cluster, a process gets a GPU only inside a job that asked for one. A login node usually has none, and \
-choosing a GPU partition or constraint does not request one. Nothing is broken, and a reinstall would not help.
-
-Ask with `--gres=gpu:1`; some clusters also want `--partition` or `--account`. Leave CUDA_VISIBLE_DEVICES to Slurm."""
+On a Slurm cluster, only a job that asks for a GPU gets one; a GPU partition alone is no request, and login nodes \
+usually have none. Ask with `--gres=gpu:1`."""
 
 REQUESTS = {"PBS": "`:ngpus=1` (with Torque, `:gpus=1`) after the -l resources", "LSF": '`#BSUB -gpu "num=1"`'}
-_UNSEEN = "This assumes that the job asked for no GPU. If it did ask, paste the job script and nvidia-smi's output too."
+_UNSEEN = "This assumes that the job asked for no GPU. If it did, paste its script too."
 
 
 def check(facts: Facts) -> Finding | None:
@@ -28,9 +26,8 @@ def check(facts: Facts) -> Finding | None:
         evidence += (f"Also, {build} is a CPU-only build. The check on a GPU node names the build to install.",)
     summary, fix = _situation(facts, slurm)
     sure = slurm.in_job is not None or slurm.gpus_granted == 0
-    if not sure and slurm.on_node is not False:
-        evidence += (_UNSEEN,)
-    return Finding(RULE.id, "error", "measured" if sure else "likely", summary, evidence, fix=fix)
+    finding = Finding(RULE.id, "error", "measured" if sure else "likely", summary, evidence, fix=fix)
+    return finding if sure or slurm.on_node is False else finding.assuming(_UNSEEN)
 
 
 def _situation(facts: Facts, slurm: Slurm) -> tuple[str, Fix]:
@@ -49,9 +46,10 @@ def _situation(facts: Facts, slurm: Slurm) -> tuple[str, Fix]:
         )
     summary = "The job asks Slurm for no GPU." if slurm.gpus_granted == 0 else "Slurm gave this job no GPU."
     return summary, Fix(
-        "Add `#SBATCH --gres=gpu:1` to the job script, above its first command, or --gres=gpu:1 to srun or salloc. "
-        "A GPU partition or constraint alone requests none. Do not set CUDA_VISIBLE_DEVICES yourself. To try it:",
+        "Add `#SBATCH --gres=gpu:1` at the top of the job script, or --gres=gpu:1 to srun or salloc. Do not set "
+        "CUDA_VISIBLE_DEVICES yourself.",
         (on_node,),
+        alternatives=("A GPU partition or constraint alone requests no GPU.",),
     )
 
 

@@ -1,7 +1,11 @@
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Sequence
+
 from gpuwhy.advice.memory import release
 from gpuwhy.facts import Facts
+from gpuwhy.facts.session import Holdings
 from gpuwhy.report import Finding
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import size
@@ -13,6 +17,8 @@ both."""
 
 NOTABLE = 32 << 20
 MOST_NAMED = 4
+STALE_SHARE = 0.1  # of this process's tensors, from which old ones are named as the cause of running out
+_EFFECTS = ("oom-workload-too-large", "oom-fragmentation")
 
 
 def check(facts: Facts) -> Finding | None:
@@ -39,6 +45,16 @@ def check(facts: Facts) -> Finding | None:
     evidence = (f"Some of that is also held by {', '.join(with_it)}.",) if with_it else ()
     fix = release.DELETE_VARIABLES.as_fix(facts)
     return Finding(RULE.id, "info", "measured", summary, evidence, fix=fix, data=data)
+
+
+def blame_old_tensors(findings: Sequence[Finding], stale: Finding, holdings: Holdings) -> tuple[Finding, ...] | None:
+    """While old tensors fill the GPU, running out does not show that the workload is too large. None if they do not."""
+    effect = next((finding for finding in findings if finding.id in _EFFECTS), None)
+    if not (effect and stale.is_problem and stale.data["releasable_bytes"] > STALE_SHARE * holdings.allocated):
+        return None
+    evidence = (*stale.evidence, "Whether this work fits without it will show when you run it again.")
+    cause = replace(stale, severity="error", evidence=evidence, location=effect.location)
+    return tuple(cause if finding is effect else finding for finding in findings)
 
 
 RULE = Rule("notebook-holds-memory", "An old traceback or output holds GPU memory", DOC, check)

@@ -1,4 +1,4 @@
-"""Which wheel is prescribed, and in what words each installer and shell is told."""
+"""Which wheel is recommended, and in what words each installer and shell is told."""
 
 import re
 
@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from gpuwhy.advice.install.choice import choose
-from gpuwhy.advice.install.prescription import prescribe, reinstall
+from gpuwhy.advice.install.pytorch import install_build, reinstall
 from gpuwhy.facts.install import Conda, Limit
 from gpuwhy.facts.machine import Driver, Gpu
 from gpuwhy.knowledge import numbers, table
@@ -68,14 +68,14 @@ def test_the_wheel_exists_can_run_there_and_keeps_the_version(capability, driver
         processor=processor,
         python_version=python,
     )
-    possible, offer = usable(capability, driver, system, processor, python), prescribe(machine)
+    possible, offer = usable(capability, driver, system, processor, python), install_build(machine)
     assert bool(offer.order) == bool(possible)
     if not possible:
         assert re.search("No build|No published build|Jetson", offer.text)
         return
-    prescribed = re.search(r"torch==([\d.]+)\+(\w+) .*/whl/\2$", offer.as_fix(machine).commands[-1]).groups()
-    assert prescribed in possible
-    assert prescribed[0] == installed or installed not in {version for version, _ in possible}
+    recommended = re.search(r"torch==([\d.]+)\+(\w+) .*/whl/\2$", offer.as_fix(machine).commands[-1]).groups()
+    assert recommended in possible
+    assert recommended[0] == installed or installed not in {version for version, _ in possible}
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_known_cases(gpu, driver, installed, expected):
 
 def fix_for(**changes):
     machine = facts(**{"torch": "2.14.1+cpu", **changes})
-    return prescribe(machine).as_fix(machine)
+    return install_build(machine).as_fix(machine)
 
 
 def test_companions_come_along_though_torchaudio_stopped_at_2_11():
@@ -167,13 +167,13 @@ def test_another_build_of_one_release_leaves_numpy_alone_and_needs_no_care():
     [
         ({"gpus": (RTX_5090,), "limits": (VLLM,)}, "2.7.1+cu128", False, "would break an installed package: vllm"),
         ({"gpus": (RTX_5090,), "limits": (Limit("x", "torch", "!=2.7.*"),)}, "2.8.0+cu128", True, "x requires"),
-        ({"driver": Driver("fine", "440.100"), "limits": (VLLM,)}, "2.6.0+cu126", False, "first update it"),
+        ({"driver": Driver("fine", "440.100"), "limits": (VLLM,)}, "2.6.0+cu126", False, "Update the driver to"),
         ({"limits": (VLLM,)}, "2.6.0+cu126", True, "Install PyTorch 2.6.0+cu126."),
         ({"torch": "2.14.1+cpu", "limits": (Limit("xgboost", "nvidia-nccl-cu12", ""),)}, "2.14.1+cu126", True, "files"),
     ],
 )
 def test_a_build_that_keeps_the_pins_of_other_packages_is_preferred(changes, wheel, in_place, words):
-    offer = prescribe(facts(**{"torch": "2.6.0+cpu", **changes}))
+    offer = install_build(facts(**{"torch": "2.6.0+cpu", **changes}))
     assert (str(offer.wheel), bool(offer.order), words in offer.text) == (wheel, in_place, True)
 
 
@@ -183,23 +183,23 @@ def test_a_pip_that_cannot_read_pytorchs_index_is_upgraded_first():
 
 
 def test_reinstalling_names_the_libraries_and_touches_nothing_else():
-    (step,) = reinstall(facts(libraries=("nvidia-cudnn-cu13==9.24",))).steps
-    assert " ".join(step[4:8]) == "--force-reinstall --no-deps torch==2.14.1+cu130 nvidia-cudnn-cu13==9.24"
+    (command,) = reinstall(facts(libraries=("nvidia-cudnn-cu13==9.24",))).commands
+    assert " --force-reinstall --no-deps torch==2.14.1+cu130 nvidia-cudnn-cu13==9.24 --index-url" in command
 
 
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
         ({"gpus": (GTX_1080,), "python_version": (3, 15, 0)}, "No build that fits exists for Python 3.15"),
-        ({"gpus": (RTX_5090,), "driver": DRIVER_535}, "first update it to 580 or newer"),
+        ({"gpus": (RTX_5090,), "driver": DRIVER_535}, "Update the driver to 580 or newer"),
         ({"gpus": (GTX_1080,), "driver": Driver("fine", "390.1")}, "the 580 series, the last that supports"),
         ({"gpus": (Gpu("GeForce GTX 780"),)}, "TORCH_CUDA_ARCH_LIST=3.5"),
         ({"gpus": (RTX_5090,), "glibc": (2, 17)}, "need glibc 2.28"),
-        ({"locked": True}, "nothing should be installed into it"),
+        ({"locked": True}, "install nothing into it"),
     ],
 )
 def test_when_no_wheel_fits_it_says_what_would(changes, words):
-    offer = prescribe(facts(torch="2.14.1+cpu", **changes))
+    offer = install_build(facts(torch="2.14.1+cpu", **changes))
     assert words in offer.text
     assert not offer.order
 
@@ -208,5 +208,5 @@ def test_past_the_end_of_the_table_it_says_so():
     assert "2.30.0 is newer than gpuwhy's table" in fix_for(torch="2.30.0+cpu").text
 
 
-def test_cards_that_no_one_wheel_serves_are_named():
+def test_gpus_that_no_one_wheel_serves_are_named():
     assert "leaves out the NVIDIA GeForce GTX 1080" in fix_for(gpus=(GTX_1080, RTX_5090)).text

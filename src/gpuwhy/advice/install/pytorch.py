@@ -1,4 +1,4 @@
-"""The fix that is an installation: which build, said in words and as commands."""
+"""Remedies that install a build of PyTorch, or the torchvision and torchaudio that match it."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from gpuwhy import shell
 from gpuwhy.advice.install import installers, limits
 from gpuwhy.advice.install.choice import Choice, choose, serves
 from gpuwhy.advice.install.installers import Order, Step
+from gpuwhy.advice.remedy import Remedy
+from gpuwhy.derive.access import nothing_to_install_for, withheld_by_scheduler
 from gpuwhy.derive.build import build_of, platform_of, tag_of
-from gpuwhy.derive.gpus import driver_of, first_gpu, gpu_name, gpus_in_play
+from gpuwhy.derive.gpus import driver_of, first_gpu, gpu_name, gpus_in_play, no_nvidia
 from gpuwhy.facts import Facts
 from gpuwhy.facts.install import Install
 from gpuwhy.facts.machine import Gpu
@@ -18,71 +20,118 @@ from gpuwhy.knowledge import dotted, drivers, numbers, table, wheels
 from gpuwhy.knowledge.gpus import has_own_build, runs_on, spec_of
 from gpuwhy.knowledge.wheels import Wheel
 from gpuwhy.prose import capitalised
-from gpuwhy.report import Fix
 
 _SERIES = {"GTX 900": (5, 2), "RTX 20": (7, 5), "RTX 40": (8, 9), "RTX 50": (12, 0)}
 
 
 @dataclass(frozen=True)
-class Prescription:
-    text: str
-    steps: tuple[Step, ...] = ()  # to paste
+class Installation(Remedy):
     wheel: Wheel | None = None
-    order: Order | None = None  # where installing alone fixes this environment, so that `gpuwhy fix` may do it
+    order: Order | None = None  # set where installing alone fixes this environment, so that `gpuwhy fix` may do it
 
-    def as_fix(self, facts: Facts, before: str = "", after: str = "") -> Fix:
-        syntax = shell.shell_of(facts.machine)
-        text = " ".join(part for part in (before, self.text, after) if part)
-        return Fix(text, tuple(shell.command(step, syntax) for step in self.steps))
-
-    def on_condition(self, facts: Facts) -> Prescription:
-        """For a fix that only the user can tell to be the right one, and that `gpuwhy fix` therefore leaves alone."""
-        if self.wheel and self.steps == (installers.gpuwhy_fix(facts.install),):
-            index = wheels.index_of(self.wheel.variant, facts.install.index)
-            return Prescription(f"{self.text} Its index is {index}.", (), self.wheel)
-        return replace(self, order=None)
+    @property
+    def text(self) -> str:
+        return " ".join((self.action, *self.cautions))
 
     @property
     def data(self) -> dict[str, str]:
         return {"torch": self.wheel.torch, "variant": self.wheel.variant} if self.wheel else {}
 
+    def with_caution(self, caution: str) -> Installation:
+        return replace(self, cautions=(caution, *self.cautions))
 
-def prescribe(facts: Facts, family: str = "cu") -> Prescription:
+    def with_alternative(self, alternative: str) -> Installation:
+        return replace(self, alternatives=(alternative, *self.alternatives))
+
+    def only_if(self, condition: str, facts: Facts) -> Installation:
+        """Only the user can tell whether the condition holds, so `gpuwhy fix` leaves this alone."""
+        offer = replace(self, action=f"{condition}, {self.action[0].lower()}{self.action[1:]}", order=None)
+        if self.wheel and self.commands == _spelled(facts, [installers.gpuwhy_fix(facts.install)]):
+            index = wheels.index_of(self.wheel.variant, facts.install.index)
+            return replace(offer, commands=()).with_caution(f"Its index is {index}.")
+        return offer
+
+
+def install_build(facts: Facts, family: str = "cu") -> Installation:
+    """The build that fits this machine. `family` is how its variant's name begins: "cu", "rocm", "xpu" or "cpu"."""
     choice, install = choose(facts, family), facts.install
     wheel = choice.wheel
     from_conda = _from_conda_forge(facts, choice) if family == "cu" and not install.locked else None
     if from_conda:
         return from_conda
     if wheel is None:
-        return Prescription(_nothing_fits(facts, choice))
+        return Installation(_nothing_fits(facts, choice))
     order = Order(_versions(facts, wheel), wheel.variant)
-    words = _prerequisites(facts, choice, wheel)
     if choice.other_python or choice.blocked or install.locked:
-        python = dotted(min(wheel.pythons[1], (3, 13))) if choice.other_python else None
-        make = "Or make" if choice.blocked else "Make"
-        words.append(f"{make} a new environment with PyTorch {wheel}, install your other packages there, and use it.")
-        fresh = installers.fresh_steps(facts, order, python)
-        return Prescription(" ".join([*words, *_caveats(facts, choice, wheel)]), fresh, wheel)
-    if install.installer == "pixi" and _is_condas(install):
-        words.append(f"Take pytorch out of {install.project}, and list torch {wheel} under its pypi-dependencies")
-        words.append(f"with the index {wheels.index_of(wheel.variant, install.index)}: conda-forge has none that fits.")
-        return Prescription(" ".join(words), (), wheel)
-    companions = " and ".join(list(order.versions)[1:])
-    words.append(f"Install PyTorch {wheel}" + (f", with the matching {companions}." if companions else "."))
-    words += [*_version_change(facts, choice, wheel), *_caveats(facts, choice, wheel)]
-    offer = ordering(facts, " ".join(words), order, wheel)
-    return offer if choice.fits_now else replace(offer, order=None)
+        offer = _in_new_environment(facts, choice, wheel, order)
+    elif install.installer == "pixi" and _is_condas(install):
+        index = wheels.index_of(wheel.variant, install.index)
+        action = f"In {install.project}, replace pytorch with torch {wheel} under pypi-dependencies, from {index}."
+        offer = Installation(action, cautions=("conda-forge has no build that fits.",), wheel=wheel)
+    else:
+        offer = _in_place(facts, f"Install PyTorch {wheel}.", order, wheel)
+        offer = replace(offer, cautions=(*_version_change(facts, choice, wheel), *offer.cautions))
+    if choice.newer_driver:
+        first = f"Update the driver to {_driver_range(facts, choice, wheel)}"
+        offer = replace(offer, action=f"{first}, then {offer.action[0].lower()}{offer.action[1:]}")
+        offer = offer.with_caution("No build that fits runs on this driver.")
+    return replace(
+        offer,
+        cautions=(*offer.cautions, *_cautions(facts, choice, wheel)),
+        alternatives=(*offer.alternatives, *_background(facts, wheel)),
+        order=offer.order if choice.fits_now else None,
+    )
 
 
-def ordering(facts: Facts, text: str, order: Order, wheel: Wheel | None = None) -> Prescription:
+def install_torch(facts: Facts) -> Installation:
+    """For a Python that has no PyTorch, on a machine with any GPU or none."""
+    if facts.machine.system == "macos":
+        if facts.install.locked:
+            return Installation("Make a virtual environment and install torch there: this Python is the system's.")
+        return _in_place(facts, "Install PyTorch, whose ordinary build uses Apple's GPU.", Order({"torch": ""}))
+    if withheld_by_scheduler(facts):
+        return Installation("Run `gpuwhy check` on a GPU node, which names the build to install.")
+    if not nothing_to_install_for(facts) or facts.machine.hosted:
+        return install_build(facts)
+    offer = install_for_other_gpu(facts) or install_build(facts, "cpu")
+    if no_nvidia(facts):
+        return offer
+    offer = offer.only_if("If there is no NVIDIA GPU", facts)
+    return offer.with_caution("If there is one, get nvidia-smi to show it first, and check again.")
+
+
+def _spelled(facts: Facts, steps: Sequence[Step]) -> tuple[str, ...]:
+    return tuple(shell.command(step, shell.shell_of(facts.machine)) for step in steps)
+
+
+def _in_place(facts: Facts, action: str, order: Order, wheel: Wheel | None = None) -> Installation:
     """The installer's own command where that can do no harm, and else `gpuwhy fix`, which resolves first."""
     install = facts.install
+    through_fix = _spelled(facts, [installers.gpuwhy_fix(install)])
     if install.installer == "poetry" and not install.project:
-        text += " Poetry manages this environment: run the command in the folder of its project."
-        return Prescription(text, (installers.gpuwhy_fix(install),), wheel)
+        caution = "Poetry manages this environment: run the command in the folder of its project."
+        return Installation(action, commands=through_fix, cautions=(caution,), wheel=wheel)
     careful = install.python and limits.needs_care(order, install)
-    return Prescription(
-        text, (installers.gpuwhy_fix(install),) if careful else installers.steps(install, order), wheel, order
+    commands = through_fix if careful else _spelled(facts, installers.steps(install, order))
+    return Installation(action, commands=commands, wheel=wheel, order=order)
+
+
+def _in_new_environment(facts: Facts, choice: Choice, wheel: Wheel, order: Order) -> Installation:
+    version, python = facts.install.python_version, None
+    if choice.other_python:
+        python = dotted(min(wheel.pythons[1], (3, 13)))
+        reason = f"No build that fits exists for {f'Python {dotted(version[:2])}' if version else 'this Python'}."
+    elif choice.blocked:
+        reason = f"Every build that fits would break an installed package: {limits.describe(choice.limits)}."
+    else:
+        reason = "This Python is the system's or read-only: install nothing into it."
+    keep = "To keep this environment, upgrade or remove what is in the way, and check again."
+    return Installation(
+        f"Move to a new environment with PyTorch {wheel}, and install your other packages there.",
+        commands=_spelled(facts, installers.fresh_steps(facts, order, python)),
+        cautions=(reason,),
+        alternatives=(keep,) if choice.blocked else (),
+        wheel=wheel,
     )
 
 
@@ -91,16 +140,16 @@ def other_gpu(facts: Facts) -> Gpu | None:
     return next(filter(has_own_build, facts.machine.gpus or ()), None)
 
 
-def prescribe_for_other_gpu(facts: Facts) -> Prescription | None:
+def install_for_other_gpu(facts: Facts) -> Installation | None:
     gpu = other_gpu(facts)
     family = "rocm" if gpu and gpu.vendor == "amd" else "xpu"
     if gpu is None or build_of(facts).kind == family:
         return None
-    offer = prescribe(facts, family)
+    offer = install_build(facts, family)
     return offer if offer.wheel else None
 
 
-def prescribe_companions(facts: Facts, names: Sequence[str]) -> Prescription | None:
+def install_companions(facts: Facts, names: Sequence[str]) -> Installation | None:
     """The torchvision or torchaudio that was released with the installed torch, where the table has it."""
     build, install = build_of(facts), facts.install
     if install.locked or _is_condas(install):
@@ -108,23 +157,24 @@ def prescribe_companions(facts: Facts, names: Sequence[str]) -> Prescription | N
     if facts.machine.system == "macos":
         versions = {name: wheels.companion_for(build.release or "", name) for name in names}
         order = Order({name: version for name, version in versions.items() if version})
-        return ordering(facts, _matching(facts, names), order) if order.versions else None
+        return _in_place(facts, _matching(facts, names), order) if order.versions else None
     published = wheels.published(platform_of(facts))
     wheel = next((wheel for wheel in published if (wheel.torch, wheel.variant) == (build.release, build.variant)), None)
     if wheel is None:
         return None
     order = Order({name: getattr(wheel, name) for name in names}, wheel.variant)
-    return ordering(facts, _matching(facts, names), order, wheel)
+    return _in_place(facts, _matching(facts, names), order, wheel)
 
 
-def reinstall(facts: Facts) -> Prescription:
+def reinstall(facts: Facts) -> Installation:
     """The same build again, with NVIDIA's libraries at the versions that it asks for."""
     build, install = build_of(facts), facts.install
-    text = "Install PyTorch again, which also restores the libraries that it needs."
+    action = "Install PyTorch again, with its CUDA libraries."
     tag = tag_of(build.version)
     if not (tag and install.installer in (None, "pip", "uv")) or install.locked or "dev" in (build.version or ""):
-        return Prescription(text)
-    return Prescription(text, installers.reinstalling_steps(install, Order({"torch": build.release or ""}, tag)))
+        return Installation(action)
+    steps = installers.reinstalling_steps(install, Order({"torch": build.release or ""}, tag))
+    return Installation(action, commands=_spelled(facts, steps))
 
 
 def _is_condas(install: Install) -> bool:
@@ -138,12 +188,12 @@ def _matching(facts: Facts, names: Sequence[str]) -> str:
 def _versions(facts: Facts, wheel: Wheel) -> dict[str, str]:
     install = facts.install
     present = {*install.packages, *install.companions, *(install.conda.packages if install.conda else ())}
-    if not install.python and set(install.packages) <= {"torch"}:  # no list of packages: most people have it
+    if not install.python and set(install.packages) <= {"torch"}:  # the packages are not known; most have it
         present.add("torchvision")
     return {"torch": wheel.torch, **{name: getattr(wheel, name) for name in wheels.COMPANIONS if name in present}}
 
 
-def _from_conda_forge(facts: Facts, choice: Choice) -> Prescription | None:
+def _from_conda_forge(facts: Facts, choice: Choice) -> Installation | None:
     """The installed release if conda-forge has a build of it that fits, else the next newer, else the next older."""
     install, installed = facts.install, build_of(facts).release
     if not (install.conda and install.conda.channel == "conda-forge" and installed and choice.gpus):
@@ -158,9 +208,10 @@ def _from_conda_forge(facts: Facts, choice: Choice) -> Prescription | None:
             continue
         for cuda, architectures in wheels.on_conda_forge(release, platform_of(facts)):
             if serves(architectures, cuda, facts, choice.gpus):
-                text = f"Install conda-forge's CUDA {cuda[0]} build of PyTorch {release}."
-                text += f" The version changes, because its builds of {installed} do not fit." * (release != installed)
-                return ordering(facts, text, Order({"torch": release, **companions}, conda_cuda=cuda))
+                action = f"Install conda-forge's CUDA {cuda[0]} build of PyTorch {release}."
+                offer = _in_place(facts, action, Order({"torch": release, **companions}, conda_cuda=cuda))
+                moved = f"The version changes: its builds of {installed} do not fit."
+                return offer if release == installed else offer.with_caution(moved)
     return None
 
 
@@ -168,25 +219,6 @@ def _can_move_to(release: str, facts: Facts) -> bool:
     same = (wheel for wheel in wheels.published(platform_of(facts)) if (wheel.torch, wheel.variant) == (release, "cpu"))
     python = facts.install.python_version or ()
     return any(wheel.serves(python, False) and not limits.broken_by(wheel, facts.install) for wheel in same)
-
-
-def _prerequisites(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
-    words = []
-    if choice.blocked:
-        words.append(f"Every build that fits would break an installed package: {limits.told(choice.limits)}.")
-        words.append("To fix this environment, upgrade or remove what is in the way, and check again.")
-    elif choice.limits:
-        words.append(f"Not every build will do here, because {limits.told(choice.limits)}.")
-    if choice.newer_driver:
-        words.append(
-            f"No build that fits runs on this driver: first update it to {_driver_range(facts, choice, wheel)}."
-        )
-    if choice.other_python:
-        python = facts.install.python_version
-        words.append(f"No build that fits exists for {f'Python {dotted(python[:2])}' if python else 'this Python'}.")
-    elif facts.install.locked:
-        words.append("This Python belongs to the system or is read-only, so nothing should be installed into it.")
-    return words
 
 
 def _driver_range(facts: Facts, choice: Choice, wheel: Wheel) -> str:
@@ -198,33 +230,42 @@ def _driver_range(facts: Facts, choice: Choice, wheel: Wheel) -> str:
 
 def _version_change(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
     release = build_of(facts).release
-    if not release or release == wheel.torch:
-        return []
+    same = not release or release == wheel.torch
     if choice.limits:
-        return [f"The version changes from {release}."]
+        lead = "Not every build will do" if same else f"The version changes from {release}"
+        return [f"{lead}: {limits.describe(choice.limits)}."]
+    if not release or same:
+        return []
     if numbers(release) > numbers(wheels.newest_release()):
         date = table("wheels")["as_of"]
         return [f"{release} is newer than gpuwhy's table of {date}: pytorch.org may have a build of it that fits."]
-    return [f"The version changes, because no published build of {release} is known to fit."]
+    return [f"The version changes: no build of {release} is known to fit."]
 
 
-def _caveats(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
+def _cautions(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
     words = []
     driver = driver_of(facts)
     if wheel.cuda and not choice.gpus:
         served = [series for series, capability in _SERIES.items() if runs_on(wheel.architectures, capability)]
-        words.append(f"The GPU is not known: this build serves the {served[0]} to {served[-1]} series.")
+        words.append(f"It serves the {served[0]} to {served[-1]} series.")
     if wheel.cuda and not (driver.version or driver.cuda or choice.newer_driver):
         words.append(f"It needs driver {drivers.minimum(wheel.cuda, facts.machine)} or newer.")
-    if not (facts.install.python_version or build_of(facts).release):
-        words.append(f"It is made for Python {dotted(wheel.pythons[0])} to {dotted(wheel.pythons[1])}.")
     left_out = [gpu for gpu in gpus_in_play(facts) if spec_of(gpu) not in (None, *choice.gpus)]
     if wheel.cuda and left_out:
         words.append(f"No build serves all your GPUs: this one leaves out {gpu_name(left_out[0])}.")
     if not facts.install.python:
-        words.append("Use the environment that failed: `gpuwhy check` there gives the command for that very machine.")
+        words.append("Use the environment that failed.")
     if facts.machine.hosted:
         words.append("In a notebook cell, put ! before the command, then restart the session.")
+    return words
+
+
+def _background(facts: Facts, wheel: Wheel) -> list[str]:
+    words = []
+    if not (facts.install.python_version or build_of(facts).release):
+        words.append(f"This build is made for Python {dotted(wheel.pythons[0])} to {dotted(wheel.pythons[1])}.")
+    if not facts.install.python:
+        words.append("`gpuwhy check`, run in that environment, gives the exact command for its machine.")
     return words
 
 

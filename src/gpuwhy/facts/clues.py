@@ -1,0 +1,59 @@
+"""Evidence that proves nothing by itself. It counts where no rule finds a certain cause."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gpuwhy.facts.install import Torch
+from gpuwhy.facts.symptoms import Symptom, SymptomKind
+
+Mention = Literal[
+    "conda-install",
+    "plain-pip-install",  # `pip install torch`
+    "gpu-unused",  # the writer says that the GPU is not used
+    "gpu-present",  # or that there is one
+    "container-has-gpu",  # or that the container was given one
+    "data-parallel-chosen",  # the code or the command asks for several GPUs
+    "few-workers-warning",  # Lightning's
+    "allocation-failed",  # in cuBLAS or cuDNN
+    "traceback",
+]
+
+
+class Alarm(NamedTuple):
+    """A line that looks like a failure, whether or not it is understood."""
+
+    line: str
+    position: int | None  # in the text
+    failure: bool  # False for a line that only gives reason to doubt
+
+
+class KnownMessage(NamedTuple):
+    """A message that has an explanation in the knowledge tables, and no rule."""
+
+    quote: str
+    means: str
+    next_step: str | None = None
+
+
+class LikelyBuild(NamedTuple):
+    torch: Torch
+    quote: str
+
+
+@dataclass(frozen=True)
+class Clues:
+    runtime: str | None = None  # the program that this is about, where that is not PyTorch
+    alarm: Alarm | None = None
+    death: Symptom | None = None  # a crash with no exception
+    message: KnownMessage | None = None
+    suspected: tuple[Symptom, ...] = ()  # messages that often mean this symptom, and have other causes too
+    mentions: frozenset[Mention] = frozenset()
+    build: LikelyBuild | None = None  # from an installation command, or a version that names no package
+    several_builds: bool = False  # of PyTorch are named
+    empty: bool = False  # there was no text at all
+
+    def suspect(self, kind: SymptomKind, **details: object) -> Symptom | None:
+        same = (one for one in self.suspected if one.kind == kind and details.items() <= one.details.items())
+        return next(same, None)

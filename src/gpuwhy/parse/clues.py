@@ -1,0 +1,96 @@
+"""The weak evidence in a text: ambiguous errors, commands that may have run, and what the writer says."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+from gpuwhy.facts.clues import Alarm, Clues, KnownMessage, Mention
+from gpuwhy.facts.symptoms import Symptom, SymptomKind
+from gpuwhy.knowledge import table
+from gpuwhy.knowledge.runtimes import signs_of
+from gpuwhy.knowledge.wheels import COMPANIONS
+from gpuwhy.parse import install, packages
+from gpuwhy.parse.paste import Paste
+from gpuwhy.parse.squeezed import Squeezed
+from gpuwhy.probe.secrets import Secrets
+
+_MENTIONS: dict[Mention, str] = {
+    "conda-install": r"conda install",
+    "plain-pip-install": r"pip3? install (?:-\S{1,20} )?torch\b",
+    "gpu-unused": r"gpu (?:is |was )?(?:not|isn't|never) (?:being )?(?:used|utili)"
+    r"|(?:not using|instead of) (?:the |my )?gpu|\b(?:runs|running|starts|trains) on (?:the )?cpu",
+    "gpu-present": r"(?<!no\s)(?<!if\s)\b(?:cuda|gpu) is (?:available|present|idle)"
+    r"|\b(?:has|have|sees) (?:an?|the) (?:working )?gpu",
+    "container-has-gpu": r"\bwith -{1,2}gpus\b|nvidia-smi[a-z\s]{0,30}\b(?:in|inside) (?:the )?(?:docker|container)",
+    "data-parallel-chosen": r"= (?:torch\.)?(?:nn\.)?dataparallel\(|device_ids = \[|\s--\w{0,9}gpus?(?:_ids)?[\s=]\d",
+    "few-workers-warning": r"does not have many workers",
+    "allocation-failed": r"_status_alloc_failed",
+    "traceback": r"traceback",
+}
+_BAD_CALL = r"_status_(?:invalid_value|not_supported|not_initialized)"
+_SUSPECTED: tuple[tuple[str, SymptomKind, dict[str, Any]], ...] = (
+    (r"can't initialize nvml", "no-driver", {"by": "library"}),
+    (
+        r"cu(?:dnn|blas)_status_(?:execution_failed|mapping_error|not_supported)|gpu[\s-]architecture",
+        "no-kernel-image",
+        {},
+    ),
+    *((name + _BAD_CALL, "library-clash", {"library": name, "reason": "version"}) for name in ("cudnn", "cublas")),
+    *(
+        (rf"packages[/\\]{name}[/\\]|error:.{{0,120}}{name}", "companion-mismatch", {"package": name})
+        for name in COMPANIONS
+    ),
+    (
+        r"failed to load image python extension:.{0,300}?(?:undefined symbol|symbol not found|winerror 127)",
+        "companion-mismatch",
+        {"package": "torchvision", "reason": "version"},
+    ),
+)
+_SIGNALS = r"segmentation fault|bus error|illegal instruction|aborted|floating point exception"
+_DEATHS = (
+    ("native", ("core dumped",), rf"(?:{_SIGNALS}) \(core dumped\)"),
+    ("native", ("fatal ",), rf"fatal python error: (?:{_SIGNALS})|windows fatal exception: access violation"),
+    ("native", ("exit code", "exitcode"), r"exit code:? (?:-10737\d{5}|32212\d{5}|0xc0000\w{3}|13[4569]|-11)\b"),
+    ("native", ("sigsegv",), r"signal 11 \(sigsegv\)|signals\.sigsegv|signal sigsegv"),
+    ("kernel", ("kernel",), r"kernel (?:for \S{1,200} )?appears to have died|the kernel crashed while executing"),
+)
+
+
+def read(paste: Paste, runtime: str | None, alarm: Alarm | None) -> Clues:
+    found = ((paste.find(pattern), kind, details) for pattern, kind, details in _SUSPECTED)
+    return Clues(
+        runtime=runtime,
+        alarm=alarm and alarm._replace(line=Secrets({}).in_text(alarm.line)),  # it may come from the unfiltered text
+        death=_death(paste),
+        message=next(_messages_of(runtime, paste) if runtime else _errors(paste), None),
+        suspected=tuple(Symptom(kind, paste.excerpt(*at.span()), details) for at, kind, details in found if at),
+        mentions=frozenset(name for name, pattern in _MENTIONS.items() if paste.find(pattern)),
+        build=install.likely_build(paste),
+        several_builds=len(packages.torch_builds(paste)) > 1,
+        empty=not paste.text,
+    )
+
+
+def _errors(paste: Paste) -> Iterator[KnownMessage]:
+    for row in table("errors")["errors"]:
+        if match := paste.find(row["pattern"]):
+            yield KnownMessage(paste.excerpt(*match.span()), row["means"], row["next_step"])
+
+
+def _messages_of(runtime: str, paste: Paste) -> Iterator[KnownMessage]:
+    text = Squeezed(paste.text)
+    for sign in signs_of(runtime):
+        for place in text.places(sign.sign):
+            yield KnownMessage(text.quote(*place), sign.means)
+
+
+def _death(paste: Paste) -> Symptom | None:
+    """How a shell, an IDE or a notebook says that a process died with no exception."""
+    for how, words, pattern in _DEATHS:
+        if paste.has(*words) and (match := paste.find(pattern)):
+            return Symptom("died", paste.excerpt(*match.span()), {"how": how})
+    for match in paste.all(_SIGNALS) if paste.has("segmentation fault", "bus error", "illegal instruction") else ():
+        line = paste.excerpt(*match.span())
+        if match[0] != "aborted" and line.lower().rstrip(": 0123456789") == match[0]:  # the shell's own line
+            return Symptom("died", line, {"how": "native"})
+    return None
