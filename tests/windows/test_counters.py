@@ -55,13 +55,13 @@ def test_shares_are_believed_only_if_they_account_for_the_cards_load(counted, sh
     uses = {7: ProcessUse(GIB, 0, {"3D": counted}), 8: ProcessUse(5, 0, {"3D": 0.06}), 9: ProcessUse(5, 0)}
     card = GpuUse(GIB, uses)
     reading = load.with_counters(
-        {"processes": {7: None}, "shares": {}}, card, load.Belief().judge([(0, 1, 0.95)], card)
+        {"processes": {7: None}, "shares": {}}, card, load.CounterTrust().judge([(0, 1, 0.95)], card)
     )
     assert (reading["shares"], reading["processes"]) == (shares, {7: GIB, 8: 5})
 
 
 def test_counters_that_missed_a_jobs_work_are_not_believed_in_its_gaps():
-    belief, desktop = load.Belief(), GpuUse(GIB, {8: ProcessUse(5, 0, {"3D": 0.06})})
+    belief, desktop = load.CounterTrust(), GpuUse(GIB, {8: ProcessUse(5, 0, {"3D": 0.06})})
     assert not any(belief.judge([(0, 1, busy)], desktop) for busy in [0.95, 0.06, 0.06] * 5)
     assert [belief.judge([(0, 1, 0.06)], desktop) for _ in range(40)][-1]
 
@@ -90,6 +90,6 @@ def test_task_manager_counts_display_adapters_by_their_place(other, numbers):
 def test_the_desktops_own_load_does_not_vouch_for_counters_that_miss_the_job():
     def believed(engines):
         uses = {7: ProcessUse(4 * GIB, 0, engines), 8: ProcessUse(5, 0, {"3D": 0.12})}
-        return load.Belief().judge([(0, 1, 0.22)], GpuUse(5 * GIB, uses))
+        return load.CounterTrust().judge([(0, 1, 0.22)], GpuUse(5 * GIB, uses))
 
     assert believed({"Cuda": 0.03}) and not believed({})

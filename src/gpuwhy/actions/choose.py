@@ -65,7 +65,7 @@ def choose(wanted: object, inventory: Inventory, environ: Mapping[str, str]) -> 
 
 
 def choose_for_job(wanted: str) -> Choice:
-    """For the processes that this one starts. The probe holds each of them to it."""
+    """For the processes that this one starts. The probe enforces it in each of them."""
     choice = choose(wanted, take(os.environ), os.environ)
     choice.apply()
     os.environ[CHOICE_VARIABLE] = choice.variables[VISIBLE_DEVICES]

@@ -1,4 +1,4 @@
-"""Tells jobs that start together which GPUs are spoken for, before any of them has put anything on its GPU.
+"""Lock files that keep jobs which start together from choosing the same GPU.
 
 A claim is a lock on an empty file. It holds among users, and ends with its process however that ends.
 """
@@ -16,7 +16,7 @@ _held: dict[str, int] = {}
 
 
 def claim(uuid: str) -> bool:
-    """False if another process has the GPU. Where no lock can be made, nobody has."""
+    """Locks the GPU. False if another process holds it; True also where no lock can be made."""
     if uuid in _held:
         return True
     try:

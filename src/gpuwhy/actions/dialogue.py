@@ -33,7 +33,7 @@ class Dialogue:
 
     @property
     def cannot_ask(self) -> str | None:
-        """Why nothing may be changed, if that is so."""
+        """The reason why no change can be confirmed, or None."""
         if self.dry_run:
             return "Nothing was changed (--dry-run)."
         if not self.yes and not (sys.stdin and sys.stdin.isatty()):

@@ -22,7 +22,7 @@ from gpuwhy.rules.fixable import config_changes, installation
 
 
 def apply(facts: Facts, findings: Sequence[Finding], dialogue: Dialogue, examine: Callable[[], Facts]) -> Facts | None:
-    """What is found afterwards, if anything was changed."""
+    """Returns the facts after the change, or None if nothing was changed."""
     checked: list[Facts] = []
 
     def check_again() -> list[str]:
@@ -33,7 +33,7 @@ def apply(facts: Facts, findings: Sequence[Finding], dialogue: Dialogue, examine
     entry = _install(facts, findings, dialogue, check_again)
     changes, config = config_changes(facts, findings), facts.launch.accelerate
     if changes and config and config.config_file:
-        for finding in findings[1:]:  # the verdict has told of the first
+        for finding in findings[1:]:  # the verdict has named the first
             if finding.id.startswith("launcher-"):
                 dialogue.say(finding.summary)
         if _edit_config(Path(config.config_file), changes, entry or Entry(facts.install.python or ""), dialogue):

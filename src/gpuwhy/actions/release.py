@@ -1,4 +1,4 @@
-"""Lets go of the GPU memory that the interpreter keeps unasked."""
+"""Frees the GPU memory that the last traceback and IPython's output history hold."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ _SHORTEST_MODEL_NUMBER = 3  # "4090" is part of a name, and "10" is no part of "
 
 
 class NoChoiceError(Exception):
-    """Its message is one sentence, which the list of GPUs is to follow."""
+    """No GPU fits the spec. The message is one sentence, printed before the list of GPUs."""
 
 
 def text_of(spec: object) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 from gpuwhy.actions import files
 from gpuwhy.actions.dialogue import Dialogue
 from gpuwhy.actions.history import title_of
-from gpuwhy.actions.install import spare
-from gpuwhy.actions.install.former import WayBack
+from gpuwhy.actions.install import backup
 from gpuwhy.actions.install.plan import NoPlanError, table_of
+from gpuwhy.actions.install.rollback import Rollback
 from gpuwhy.actions.install.snapshot import Site
 from gpuwhy.actions.journal import Entry, SavedFile
 from gpuwhy.collect.files import home_of
@@ -22,46 +22,46 @@ NOT_DONE = 1
 
 
 def undo(entry: Entry, dialogue: Dialogue) -> bool:
-    """Whether it was done."""
+    """Returns whether it was undone."""
     with tempfile.TemporaryDirectory(prefix="gpuwhy-") as scratch:
         try:
-            way = _way_back(entry, Path(scratch))
-            steps = way.steps if way else []
+            rollback = _way_back(entry, Path(scratch))
+            steps = rollback.steps if rollback else []
         except NoPlanError as error:
             raise GpuwhyError(" ".join(["cannot undo:", str(error), *error.output]), NOT_DONE) from error
-        details = table_of(way.changes, way.now) if way else []
+        details = table_of(rollback.changes, rollback.now) if rollback else []
         details += [
             *(_described(file) for file in entry.files if not _is_an_installers(file)),
             *dialogue.spelled(steps),
         ]
         if not dialogue.agrees(f"Undo {title_of(entry)}:", details):
             return False
-        left = way.take(dialogue.run) if way else []
+        left = rollback.take(dialogue.run) if rollback else []
     if left:
         raise GpuwhyError(f"not all is as it was: {'; '.join(left)}. The record is kept: try again later.", NOT_DONE)
     restore_files(entry)
-    if way:
-        spare.discard(way.folder)
+    if rollback:
+        backup.discard(rollback.folder)
     return True
 
 
-def _way_back(entry: Entry, scratch: Path) -> WayBack | None:
+def _way_back(entry: Entry, scratch: Path) -> Rollback | None:
     if not (entry.changes_packages and os.path.lexists(entry.python)):
         return None
     install = InstallSurvey(entry.python, os.environ).result(Path(entry.folder or home_of(os.environ)))
     if install.error:
         raise GpuwhyError(f"cannot undo: {install.error}")
-    way = WayBack(entry, install, Site.of(entry.python), scratch)
-    broken = way.leave_what_is_needed()
+    rollback = Rollback(entry, install, Site.of(entry.python), scratch)
+    broken = rollback.leave_what_is_needed()
     if broken:
         told = "; ".join(map(str, broken))
         raise NoPlanError(f"that would break what was installed since the fix ({told}). Remove that first.")
-    return way
+    return rollback
 
 
 def restore_files(entry: Entry) -> list[Path]:
     """Return where the versions that were edited since are kept."""
-    spares = []
+    kept = []
     for file in entry.files:
         if not Path(file.path).parent.exists() and _is_an_installers(file):
             continue
@@ -70,11 +70,11 @@ def restore_files(entry: Entry) -> list[Path]:
                 files.write(Path(file.path), None)
             continue
         if _changed_since(file):
-            spares.append(_spare(file))
-            files.write(spares[-1], files.read(Path(file.path)))
+            kept.append(_edited_copy(file))
+            files.write(kept[-1], files.read(Path(file.path)))
         files.write(Path(file.path), file.content)
     entry.forget()
-    return spares
+    return kept
 
 
 def _is_an_installers(file: SavedFile) -> bool:
@@ -84,7 +84,7 @@ def _is_an_installers(file: SavedFile) -> bool:
 
 def _described(file: SavedFile) -> str:
     action = "delete" if file.content is None else "restore"
-    kept = f" (it was edited since: that version is kept as {_spare(file).name})" if _changed_since(file) else ""
+    kept = f" (it was edited since: that version is kept as {_edited_copy(file).name})" if _changed_since(file) else ""
     return f"{action:<8} {file.path}{kept}"
 
 
@@ -92,5 +92,5 @@ def _changed_since(file: SavedFile) -> bool:
     return file.digest_now() not in (file.after, None) and files.read(Path(file.path)) != file.content
 
 
-def _spare(file: SavedFile) -> Path:
+def _edited_copy(file: SavedFile) -> Path:
     return Path(f"{file.path}.{(file.digest_now() or '')[:8]}.kept")

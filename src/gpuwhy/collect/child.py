@@ -1,4 +1,4 @@
-"""A child process with a time limit, whose crash or hang is an answer like any other."""
+"""A child process with a time limit, whose crash or hang is reported as a result."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ _KEPT_OUTPUT = 1 << 20
 
 @dataclass(frozen=True)
 class Answer:
-    facts: Mapping[str, Any]  # all that the child said, later values over earlier ones
+    facts: Mapping[str, Any]  # the child's answers, later values over earlier ones
     hung: bool = False
-    death: str | None = None  # how it ended, unless that was well
+    death: str | None = None  # how it ended, if it failed
     output: str = ""  # all else that it printed
 
     @property

@@ -31,7 +31,7 @@ _INSTANCE = re.compile(
 class ProcessUse:
     dedicated: int | None = None  # bytes of the GPU's own memory
     shared: int | None = None  # bytes of system RAM that the GPU can reach: what spilled, and pinned buffers
-    engines: dict[str, float] = field(default_factory=dict)  # busy shares, by Task Manager's names: "3D", "Cuda"
+    engines: dict[str, float] = field(default_factory=dict)  # utilization, by Task Manager's names: "3D", "Cuda"
 
     @property
     def busy(self) -> float:

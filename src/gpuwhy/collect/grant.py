@@ -11,7 +11,7 @@ _SCHEDULERS = {"PBS_JOBID": "PBS", "LSB_JOBID": "LSF", "SGE_TASK_ID": "Grid Engi
 
 
 def grant_of(machine: Machine, environ: Mapping[str, str]) -> tuple[str | None, Sequence[Gpu]]:
-    """Who grants, and what. `machine` was surveyed under `environ`."""
+    """What limits the GPUs, and those it allows. `machine` was surveyed under `environ`."""
     gpus, grantor = machine.nvidia, None
     contained = _by_container(gpus, environ.get("NVIDIA_VISIBLE_DEVICES", ""))
     if len(contained) < len(gpus):

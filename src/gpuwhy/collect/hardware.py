@@ -58,7 +58,7 @@ def windows_gpu(device: str, description: str, identifiers: Sequence[str], locat
 
 
 def numbered_as_in_task_manager(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
-    """It counts the adapters of every make by their place on the bus, but none without a display driver."""
+    """Task Manager counts the adapters of every make by their place on the bus, but none without a display driver."""
     listed = [gpu for gpu in gpus if gpu.name and gpu.wddm is not False]
     if len(listed) > 1 and not all(gpu.bus_id for gpu in listed):
         return tuple(gpus)

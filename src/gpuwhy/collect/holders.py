@@ -95,8 +95,8 @@ class Search:
         ipython = notebook.shell()
         namespaces = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
         namespaces += [sys.modules, *([ipython.user_ns, ipython.user_ns_hidden] if ipython else [])]
-        self._barren = set(map(id, namespaces))
-        self._searched: list[object] = []  # kept, so that no id in `_barren` is used again
+        self._without_tensors = set(map(id, namespaces))
+        self._searched: list[object] = []  # kept, so that no id in `_without_tensors` is used again
         self._hubs: dict[int, bool] = {}
         self._deadline = time.monotonic() + SECONDS_IN_ALL
 
@@ -108,13 +108,13 @@ class Search:
         with self._torch._C.DisableTorchFunction():  # a tensor's subclass would be asked about every attribute
             while waiting and found.whole:
                 thing = waiting.pop()
-                if id(thing) not in seen and id(thing) not in self._barren and not self._is_hub(type(thing)):
+                if id(thing) not in seen and id(thing) not in self._without_tensors and not self._is_hub(type(thing)):
                     seen[id(thing)] = thing
                     inside = self._next_to(thing, found)
                     (waiting.extendleft if len(inside) > BULK else waiting.extend)(inside)
                     found.whole = len(seen) % 1024 != 0 or time.monotonic() < deadline
         if found.whole and not found.storages:
-            self._barren.update(seen)
+            self._without_tensors.update(seen)
             self._searched.append(seen)
         return found
 

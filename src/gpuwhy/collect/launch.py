@@ -1,4 +1,4 @@
-"""What a job started from this shell would meet."""
+"""The variables and the Accelerate config that a job started from this shell would get."""
 
 from __future__ import annotations
 

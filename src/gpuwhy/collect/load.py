@@ -15,22 +15,22 @@ from gpuwhy.collect.counters import GpuCounters, GpuUse
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.probe import system
 
-GPU_SAMPLES = 1  # NVML's number for its buffer of busy shares
+GPU_SAMPLES = 1  # NVML's number for its buffer of utilization samples
 SM_CLOCK = 1
 LONGEST_PERIOD = 1.0  # of NVML's sampling, on any GPU
-COUNTED_SHARE = 0.5  # of NVML's GPU utilization, that Windows' counters must account for to be believed
+COUNTED_SHARE = 0.5  # the share of NVML's utilization that Windows' counters must show to be trusted
 UNCOUNTED = 0.05  # of a GPU's time, by which the two may differ anyway
 FADING = 0.9  # from one reading to the next
 
 
-class Belief:
+class CounterTrust:
     """Whether Windows' counters account for a GPU's load. Some drivers book CUDA's work on no engine."""
 
     def __init__(self) -> None:
         self._busy = self._missed = 0.0
 
     def judge(self, periods: Sequence[Sequence[float]], gpu: GpuUse) -> bool:
-        """Counters that have lately missed the job's work are not believed in its gaps either."""
+        """Counters that have lately missed the job's work are not trusted in its gaps either."""
         self._busy = periods[-1][2] if periods else self._busy
         largest = max(gpu.processes.values(), key=lambda use: use.dedicated or 0, default=None)
         needed = COUNTED_SHARE * self._busy
@@ -42,7 +42,7 @@ class Belief:
 
 
 class GpuLoad:
-    """Each reading says what a GPU did since the one before."""
+    """Reads NVML: each reading covers the time since the one before."""
 
     def __init__(self) -> None:
         self._handles = nvml.handles() if nvml.start() is None else {}
@@ -50,15 +50,15 @@ class GpuLoad:
         self._processes_since = dict(self._since)
         self._counters = GpuCounters()
         self._uuids = {index: nvml.query("DeviceGetUUID", handle) for index, handle in self._handles.items()}
-        self._beliefs = {index: Belief() for index in self._handles}
+        self._trusts = {index: CounterTrust() for index in self._handles}
 
     def read(self) -> list[dict[str, Any]]:
         readings = {index: self._read(index, handle) for index, handle in self._handles.items()}
         gpus = [Gpu(index=i, uuid=self._uuids[i], memory_used_bytes=one["memory"]) for i, one in readings.items()]
         counted = self._counters.read(gpus)
         for index in readings.keys() & counted.keys():
-            believed = self._beliefs[index].judge(readings[index]["busy"], counted[index])
-            readings[index] = with_counters(readings[index], counted[index], believed)
+            trusted = self._trusts[index].judge(readings[index]["busy"], counted[index])
+            readings[index] = with_counters(readings[index], counted[index], trusted)
         return list(readings.values())
 
     def _read(self, index: int, handle: Any) -> dict[str, Any]:
@@ -122,8 +122,8 @@ def _if_any(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def with_counters(reading: dict[str, Any], gpu: GpuUse, believed: bool) -> dict[str, Any]:
-    """Fills in what NVML leaves out on Windows. Counters that are not believed give memory, but no shares."""
+def with_counters(reading: dict[str, Any], gpu: GpuUse, trusted: bool) -> dict[str, Any]:
+    """Fills in what NVML leaves out on Windows. Counters that are not trusted give memory, but no shares."""
     uses = {pid: use for pid, use in gpu.processes.items() if pid in reading["processes"] or use.busy >= 0.01}
     sizes = {pid: use.dedicated for pid, use in uses.items() if reading["processes"].get(pid) is None}
     shares = {pid: use.busy for pid, use in uses.items() if use.busy}
@@ -131,9 +131,9 @@ def with_counters(reading: dict[str, Any], gpu: GpuUse, believed: bool) -> dict[
     drawing = sorted({*reading.get("drawing", ()), *without_cuda})
     return {
         **reading,
-        **_if_any(drawing=drawing, uncounted=not (believed or reading["shares"])),
+        **_if_any(drawing=drawing, uncounted=not (trusted or reading["shares"])),
         "processes": {**reading["processes"], **sizes},
-        "shares": reading["shares"] or (shares if believed else {}),
+        "shares": reading["shares"] or (shares if trusted else {}),
         "shared": {pid: use.shared for pid, use in uses.items() if use.shared is not None},
         "engines": {pid: use.engines for pid, use in uses.items() if use.engines},
         "guessed": gpu.guessed,
@@ -141,7 +141,7 @@ def with_counters(reading: dict[str, Any], gpu: GpuUse, believed: bool) -> dict[
 
 
 def merged(readings: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """One GPU's readings as one: the last, with the mean of their busy shares."""
+    """One GPU's readings as one: the last, with the mean utilization."""
     periods = [period for reading in readings for period in reading["busy"]]
     if len(readings) == 1 or not periods:
         return readings[-1]
@@ -170,7 +170,7 @@ def is_withheld(pid: int) -> bool:
 
 
 def owner(pid: int) -> dict[str, str | None]:
-    """Its program's name and its user. Its arguments are its own affair."""
+    """A process's program and user. Its arguments may be private, and are left out."""
     try:
         return dict(psutil.Process(pid).as_dict(["name"]), user=psutil.Process(pid).username())
     except (psutil.Error, OSError, KeyError):

@@ -1,4 +1,4 @@
-"""The one gateway to IPython: its cells, and what it keeps of their results and errors."""
+"""The only module that calls IPython: its cells, and what it keeps of their results and errors."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _run_by_magic: dict[str, int] = {}
 
 
 class Kept(NamedTuple):
-    """A reference that the interpreter keeps unasked."""
+    """A reference that the interpreter holds by itself, such as the last traceback."""
 
     kind: HolderKind
     name: str
@@ -63,7 +63,7 @@ def cells_by_name() -> Iterator[dict[str, str]]:
 
 
 def variables() -> dict[str, object]:
-    """The user's own, which may include `_`."""
+    """The user's variables, which may include `_`."""
     ipython = shell()
     names = dict(ipython.user_ns if ipython else vars(sys.modules["__main__"]))
     hidden = ipython.user_ns_hidden if ipython else {}

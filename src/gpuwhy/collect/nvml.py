@@ -1,4 +1,4 @@
-"""The one gateway to NVML. What a GPU or driver cannot answer comes back as `None`, never as 0."""
+"""The only module that calls NVML. What a GPU or driver cannot answer comes back as `None`, never as 0."""
 
 from __future__ import annotations
 

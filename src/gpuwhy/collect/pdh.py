@@ -1,4 +1,4 @@
-"""The one gateway to Windows' performance counters. What cannot be read comes back empty, as it does off Windows."""
+"""The only reader of Windows' performance counters. What cannot be read comes back empty, as it does off Windows."""
 
 from __future__ import annotations
 

@@ -91,7 +91,7 @@ def libraries_of_torch(records: Records, markers: Markers) -> tuple[str, ...]:
 
 
 def origin_of(record: Path) -> Mapping[str, object]:
-    """Empty for a package that came from an index."""
+    """The URL that a package was installed from. Empty for one from an index."""
     with suppress(ValueError):
         origin = json.loads(text_of(record / "direct_url.json"))
         return origin if isinstance(origin, dict) else {}

@@ -1,4 +1,4 @@
-"""The one gateway to py-spy, which reads the stacks of another Python. It never pauses that process."""
+"""The only module that calls py-spy, which reads the stacks of another Python. It never pauses that process."""
 
 from __future__ import annotations
 

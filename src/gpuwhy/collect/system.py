@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Mapping
 
-from gpuwhy.collect import hardware
+from gpuwhy.collect import hardware, slurm
 from gpuwhy.collect.files import children, text_of
-from gpuwhy.facts.machine import Driver, Gpu, Machine, Shell, Slurm
+from gpuwhy.facts.machine import Driver, Gpu, Machine, Shell
 from gpuwhy.knowledge import pair
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ def linux(environ: Mapping[str, str], root: Path) -> Machine:
         wsl=wsl,
         container=marked or any(name in environ for name in _CONTAINER_VARIABLES),
         hosted=_hosted(environ),
-        slurm=_slurm(environ),
+        slurm=slurm.allocation(environ),
         gpus=None if wsl else hardware.on_linux(root),  # WSL shows only a virtual adapter
         driver=_kernel_side(root),
         processor=_processor(),
@@ -86,19 +85,6 @@ def _hosted(environ: Mapping[str, str]) -> Literal["colab", "kaggle"] | None:
     if "KAGGLE_KERNEL_RUN_TYPE" in environ or "KAGGLE_URL_BASE" in environ:  # Kaggle's image is built on Colab's
         return "kaggle"
     return "colab" if {"COLAB_RELEASE_TAG", "COLAB_GPU", "COLAB_BACKEND_VERSION"} & set(environ) else None
-
-
-def _slurm(environ: Mapping[str, str]) -> Slurm | None:
-    job = environ.get("SLURM_JOB_ID") or environ.get("SLURM_JOBID")
-    if not job:
-        installed = any(shutil.which(name, path=environ.get("PATH")) for name in ("srun", "sbatch"))
-        return Slurm(in_job=False) if installed else None
-    listed = environ.get("SLURM_STEP_GPUS") or environ.get("SLURM_JOB_GPUS")
-    count = environ.get("SLURM_GPUS_ON_NODE", "")
-    granted = int(count) if count.isdecimal() else len(listed.split(",")) if listed else 0
-    # salloc sets the list of nodes, and only Slurm's daemon on a node sets the rest.
-    on_node = "SLURM_JOB_NODELIST" not in environ or bool({"SLURMD_NODENAME", "SLURM_PROCID"} & set(environ) or granted)
-    return Slurm(job, granted, on_node, in_job=True)
 
 
 def _windows_shell() -> Shell | None:

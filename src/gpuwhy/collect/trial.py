@@ -1,4 +1,4 @@
-"""The proof: torch is imported in a child process, and runs a kernel on each GPU."""
+"""Imports torch in a child process, and runs a test kernel on each GPU."""
 
 from __future__ import annotations
 

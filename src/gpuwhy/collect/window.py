@@ -16,7 +16,7 @@ LONGEST_UNSWEPT = 3.0  # seconds
 
 class Moment(NamedTuple):
     time: float
-    gpus: dict[int, dict[str, Any]]  # as `CardLoad` reads them, by nvidia-smi's index
+    gpus: dict[int, dict[str, Any]]  # as `GpuLoad` reads them, by nvidia-smi's index
     programs: dict[int, Program]
     usages: dict[int, Usage]
     family: frozenset[int]  # the chosen process, and all that it has started

@@ -1,4 +1,4 @@
-"""Graphics GPUs that a text names, in a tool's list or in passing."""
+"""The GPUs that a text names, in a tool's list or in passing."""
 
 from __future__ import annotations
 

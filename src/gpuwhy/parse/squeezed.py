@@ -48,7 +48,7 @@ class Squeezed:
         return kept[position - self._starts[piece]].start()
 
     def quote(self, start: int, end: int) -> str:
-        """An interval with its exception's name before it and the rest of its sentence after it."""
+        """A span with its exception's name before it and the rest of its sentence after it."""
         first, last = self.offset(start), self.offset(end - 1) + 1
         before = self.original[max(0, first - 120) : first]
         _, newline, head = before.rpartition("\n")

@@ -51,7 +51,7 @@ def test_conda_forges_build_is_installed_and_undone_without_the_channel(machine,
     assert contents(prefix) == files
 
 
-def test_without_its_spare_copies_conda_fetches_the_former_build(machine, conda, tmp_path):
+def test_without_its_backups_conda_fetches_the_former_build(machine, conda, tmp_path):
     prefix = tmp_path / "env"
     succeed(machine, conda, "create", "-y", "-p", prefix, "pytorch=*=cpu*")
     before = builds(prefix)

@@ -1,4 +1,4 @@
-"""Carrying a plan out. Unless all ends as it was announced, everything is put back."""
+"""Runs an installation plan, and rolls it back unless the result is as announced."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import Any, Callable, Iterator
 from gpuwhy import units
 from gpuwhy.actions import files
 from gpuwhy.actions.dialogue import Dialogue
-from gpuwhy.actions.install import spare
-from gpuwhy.actions.install.former import WayBack
+from gpuwhy.actions.install import backup
 from gpuwhy.actions.install.plan import Plan, gaps, surprises, table_of
+from gpuwhy.actions.install.rollback import Rollback
 from gpuwhy.actions.install.snapshot import CONDAS, Snapshot
 from gpuwhy.actions.journal import Entry, SavedFile
 from gpuwhy.collect.files import decode
@@ -44,9 +44,9 @@ class Change:
             say(f"It edits {path}, and updates the lock file:", [row for row in list(rows)[2:] if row[0] != "@"])
         if plan.in_lock_only:
             say("These are not installed here, and change in the lock file only:", plan.in_lock_only)
-        size, words = spare.size_of(self._replaced, self._before), [plan.advice]
+        size, words = backup.size_of(self._replaced, self._before), [plan.advice]
         if size:
-            folder = spare.folder_for(self._before.site, "_").parent
+            folder = backup.folder_for(self._before.site, "_").parent
             words.append(f"The former packages ({units.size(size)}) are kept in {folder}, for --undo.")
         words.append(f"It runs, in {plan.folder}:" if plan.folder else "It runs:")
         return self._dialogue.agrees(" ".join(filter(None, words)), self._dialogue.spelled(plan.steps))
@@ -73,17 +73,17 @@ class Change:
         return None if faults else entry
 
     def _recorded(self) -> Entry:
-        """Enough to undo with, should the computer stop halfway."""
+        """Records enough to undo the change, should the computer stop halfway."""
         index = None if wheels.has_login(self._install.index or "") else self._install.index
         entry = Entry(self._install.python or "", index=index, finished=False)
         entry.files = [SavedFile.of(path) for path in self._texts]
         self._note(entry, [*self._plan.changes, *self._replaced])
-        folder = spare.folder_for(self._before.site, entry.name)
+        folder = backup.folder_for(self._before.site, entry.name)
         try:
-            spare.keep(self._replaced, self._before, folder)
+            backup.keep(self._replaced, self._before, folder)
             entry.save()
         except BaseException:
-            spare.discard(folder)
+            backup.discard(folder)
             raise
         return entry
 
@@ -102,7 +102,7 @@ class Change:
         for step in plan.steps:
             if step is plan.steps[-1]:
                 rivals = [rival for key in plan.cleared for rival in libraries.rivals_of(key, before.packages)]
-                spare.remove(plan.cleared, before, despite=rivals)
+                backup.remove(plan.cleared, before, despite=rivals)
             if not self._dialogue.run(step, plan.folder, plan.environ):
                 return ["the installer failed: its message is above"]
         after = before.site.snapshot()
@@ -119,19 +119,19 @@ class Change:
             if files.read(Path(file.path)) != file.content:
                 files.write(Path(file.path), file.content)
         entry.save()
-        way = WayBack(entry, self._install, before.site, self._scratch)
-        left = way.take(self._dialogue.run)
+        rollback = Rollback(entry, self._install, before.site, self._scratch)
+        left = rollback.take(self._dialogue.run)
         self._dialogue.say("The change is taken back, because:", faults)
         if left:
             raise GpuwhyError(f"not all could be put back: {'; '.join(left)}. `gpuwhy fix --undo` tries again.", 1)
         entry.forget()
-        spare.discard(way.folder)
+        backup.discard(rollback.folder)
         self._dialogue.say("The former packages and files are in place again.")
 
 
 @contextmanager
 def _signals(handler: Any) -> Iterator[None]:
-    """One that is ignored, as under nohup, stays so."""
+    """A signal that is ignored, as under nohup, stays ignored."""
     heeded = [number for number in _ENDINGS if signal.getsignal(number) != signal.SIG_IGN]
     former = {number: signal.signal(number, handler) for number in heeded}
     try:

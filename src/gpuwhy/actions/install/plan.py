@@ -106,7 +106,9 @@ def broken_by(changes: Changes, before: Snapshot, project: str | None) -> list[L
 
 def _as_python_sees(changes: Changes, before: Snapshot) -> dict[str, str | None]:
     after: dict[str, str | None] = {}
-    for key, version in sorted(changes.items(), key=lambda change: change[1] is not None):  # what comes, wins
+    for key, version in sorted(
+        changes.items(), key=lambda change: change[1] is not None
+    ):  # the new package's requirement replaces the old one's
         names = [name for name, owner in before.owners.items() if owner == key]
         if not key.endswith(CONDAS):
             names = [key]
@@ -127,7 +129,7 @@ def table_of(changes: Changes, before: Snapshot) -> list[str]:
 
 
 def surprises(changes: Changes, before: Snapshot, after: Snapshot) -> list[str]:
-    """Where the environment is not as it was announced."""
+    """The packages that differ from the announced plan."""
     expected = {**{key: package.version for key, package in before.packages.items()}, **changes}
     rows = []
     for key in sorted({*expected, *after.packages}):

@@ -1,4 +1,4 @@
-"""A project's manifest, and a likeness of its folder in which a change to it can be locked without touching it."""
+"""A project's manifest, and a scratch copy of its folder in which to try locking a change."""
 
 from __future__ import annotations
 
@@ -137,7 +137,7 @@ def find(table: Any, *keys: str) -> Any:
 
 
 def table_at(table: Any, *keys: str) -> Any:
-    """Made if need be."""
+    """The table at this path, created if it is missing."""
     for depth, key in enumerate(keys, 1):
         if key not in table:
             inside_a_line = isinstance(table, tomlkit.items.InlineTable)
@@ -147,7 +147,7 @@ def table_at(table: Any, *keys: str) -> Any:
 
 
 def add_table(parent: Any, key: str, values: Mapping[str, object]) -> None:
-    """To a list of tables, however that is written."""
+    """Appends to a list of tables, inline or not."""
     if key not in parent:
         parent[key] = tomlkit.aot()
     parent[key].append(inline(values) if isinstance(parent[key], tomlkit.items.Array) else values)
@@ -166,7 +166,7 @@ def rows(tables: Iterable[Mapping[str, object]]) -> Any:
 
 
 def key_of(table: Any, name: str) -> str | None:
-    """As the file spells it."""
+    """The key as the file spells it."""
     return next((key for key in table if canonicalize_name(key) == name), None)
 
 

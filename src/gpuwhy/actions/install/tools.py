@@ -1,4 +1,4 @@
-"""Finding an installer, and asking it something."""
+"""Finds an installer's program, and runs its read-only commands."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def environment(*without: str, **more: str) -> dict[str, str]:
 def ask(
     step: Sequence[str], folder: Path | None = None, environ: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
-    """For a command that changes nothing of the user's."""
+    """Runs a command that changes nothing, and returns its output."""
     plain = {
         name: value for name, value in (environ or os.environ).items() if "FORCE" not in name or "COLOR" not in name
     }

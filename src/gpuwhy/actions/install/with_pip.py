@@ -1,4 +1,4 @@
-"""The plan for an environment of no project's, from pip or `uv pip`."""
+"""The plan for an environment that no project manages, from pip or `uv pip`."""
 
 from __future__ import annotations
 

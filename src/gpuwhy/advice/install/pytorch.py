@@ -254,7 +254,7 @@ def _cautions(facts: Facts, choice: Choice, wheel: Wheel) -> list[str]:
     if wheel.cuda and left_out:
         words.append(f"No build serves all your GPUs: this one leaves out {gpu_name(left_out[0])}.")
     if not facts.install.python:
-        words.append("Use the environment that failed.")
+        words.append("Install into the environment that failed.")
     if facts.machine.hosted:
         words.append("In a notebook cell, put ! before the command, then restart the session.")
     return words

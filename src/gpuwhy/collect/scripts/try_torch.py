@@ -19,7 +19,7 @@ def say(**facts):  # type: (object) -> None
     sys.stdout.flush()
 
 
-def told(error):  # type: (BaseException) -> str
+def message_of(error):  # type: (BaseException) -> str
     return type(error).__name__ + ": " + str(error).strip()
 
 
@@ -61,7 +61,7 @@ def launch(torch, device):  # type: (Any, str) -> bool
             kernel.update(name=torch.xpu.get_device_name(device))
         torch.ones(8, device=device).add_(1).cpu()
     except Exception as error:
-        kernel.update(error=told(error))
+        kernel.update(error=message_of(error))
     kernels.append(kernel)
     say(kernels=kernels)
     return "error" not in kernel
@@ -78,7 +78,7 @@ def load_torchvision(torch):  # type: (Any) -> None
             torch.ops.load_library(min(files, key=len))
             say(torchvision=None)
         except Exception as error:
-            say(torchvision=told(error.__cause__ or error))
+            say(torchvision=message_of(error.__cause__ or error))
 
 
 def main():  # type: () -> None
@@ -102,7 +102,7 @@ def main():  # type: () -> None
             torch.backends.cudnn.version()
         load_torchvision(torch)
     except Exception as error:
-        say(failure=[step, told(error)])
+        say(failure=[step, message_of(error)])
     say(step="done")
     os._exit(0)  # unloading torch is slow, and on a sick driver it hangs
 

@@ -1,4 +1,4 @@
-"""What is said when the build does not fit the GPU, its companions or the libraries beside it."""
+"""Messages about a build that does not fit the GPU, torchvision, an extension or a CUDA library."""
 
 from __future__ import annotations
 

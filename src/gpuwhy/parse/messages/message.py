@@ -1,4 +1,4 @@
-"""The shape of a known message."""
+"""A known message, and the helpers that read one."""
 
 from __future__ import annotations
 

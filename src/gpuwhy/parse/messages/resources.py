@@ -1,4 +1,4 @@
-"""What is said when a job runs out of memory or time, or loses its loader's workers."""
+"""Messages about running out of memory or time, and about DataLoader workers that die."""
 
 from __future__ import annotations
 

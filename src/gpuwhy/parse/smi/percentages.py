@@ -1,4 +1,4 @@
-"""Busy shares with no header: what grep left of `nvidia-smi -q -l`, and gpustat's rows."""
+"""GPU utilization with no header: what grep left of `nvidia-smi -q -l`, and gpustat's rows."""
 
 from __future__ import annotations
 

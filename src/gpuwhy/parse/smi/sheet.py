@@ -1,4 +1,4 @@
-"""Where the readers of nvidia-smi's forms put what they find."""
+"""The GPUs and readings collected from every form of nvidia-smi's output."""
 
 from __future__ import annotations
 

@@ -117,8 +117,9 @@ def _notes(facts: Facts, findings: Sequence[Finding]) -> tuple[str, ...]:
             for other in facts.install.others
             if other.kernel and not fits(other, facts)
         ]
-    if gpu_worked(facts) and not any(finding.severity == "error" for finding in findings):
+    if gpu_worked(facts) and not any(finding.is_problem for finding in findings):
         notes.append("To see whether a job really uses it, and how well: gpuwhy run train.py")
-    if can_be_fixed(facts, findings):
+    named = any(command.startswith("gpuwhy fix") for one in findings if one.fix for command in one.fix.commands)
+    if can_be_fixed(facts, findings) and not named:
         notes.append("`gpuwhy fix`, with the same options, can do this. It asks first.")
     return tuple(notes)

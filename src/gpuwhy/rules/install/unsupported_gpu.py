@@ -39,8 +39,8 @@ def check(wanted: str, facts: Facts) -> Finding | None:
     if others_serve and not facts.symptom("no-kernel-image"):
         hide = "Or just hide this GPU with CUDA_VISIBLE_DEVICES: the others work."
         fix = offer.with_caution(hide).as_fix(facts)
-        # A GPU that CUDA is not known to see may only drive the screen.
-        severity: Severity = "warning" if tried or said or gpu.cuda_index is not None else "info"
+        # A GPU that is known only by its name may only drive the screen.
+        severity: Severity = "warning" if tried or said or gpu.capability else "info"
         return Finding(f"gpu-{wanted}", severity, confidence, summary, evidence, fix=fix, data=offer.data)
     return Finding(f"gpu-{wanted}", "error", confidence, summary, evidence, fix=offer.as_fix(facts), data=offer.data)
 

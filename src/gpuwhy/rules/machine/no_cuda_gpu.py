@@ -110,7 +110,11 @@ def _pc(facts: Facts) -> Finding | None:
             return None  # the right build, not tried
         summary = f"There is no NVIDIA GPU, and this PyTorch is not set up for {gpu_name(gpu)}."
         device = "xpu" if gpu.vendor == "intel" else "cuda"
-        fix = offer.with_caution(f'Then use device="{device}".').as_fix(facts) if offer else _set_up(facts, gpu)
+        fix = (
+            offer.with_caution(f'With that build, the device is "{device}".').as_fix(facts)
+            if offer
+            else _set_up(facts, gpu)
+        )
         failed = [kernel.error for kernel in torch_of(facts).kernels if kernel.error]
         return _error(facts, summary, fix, *failed[:1])
     if not no_nvidia(facts):

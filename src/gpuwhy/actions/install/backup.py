@@ -1,4 +1,4 @@
-"""A spare copy of each package that a fix replaces, so that going back needs no index and no installer.
+"""A backup of each package that a fix replaces, so that undoing it needs no index and no installer.
 
 The copies are hard links within the environment: they take no time to make, and are deleted with it.
 """
@@ -51,7 +51,7 @@ def keep(keys: Iterable[str], snapshot: Snapshot, folder: Path) -> None:
 
 
 def copies_in(folder: Path) -> dict[str, Copy]:
-    """By key, those that are still whole."""
+    """The backups that are still complete, by package key."""
     try:
         copies = {key: Copy(**copy) for key, copy in json.loads(text_of(folder / _LIST)).items()}
         names = set(os.listdir(folder))

@@ -1,4 +1,4 @@
-"""Bringing the former packages of an environment back: from their spare copies, or else from where they came."""
+"""Restores an environment's earlier packages: from their backups, or else from their index."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Callable, Mapping
 from urllib.parse import unquote
 
-from gpuwhy.actions.install import spare, tools
+from gpuwhy.actions.install import backup, tools
 from gpuwhy.actions.install.plan import Changes, broken_by, surprises
 from gpuwhy.actions.install.snapshot import CONDAS, Site
 from gpuwhy.actions.install.with_pip import pip_for
@@ -19,11 +19,11 @@ from gpuwhy.facts.install import Install, Limit
 from gpuwhy.knowledge import libraries
 
 
-class WayBack:
+class Rollback:
     def __init__(self, entry: Entry, install: Install, site: Site, scratch: Path) -> None:
         self._entry, self._install, self._site = entry, install, site
-        self.folder, self.now = spare.folder_for(site, entry.name), site.snapshot()
-        self._copies = spare.copies_in(self.folder)
+        self.folder, self.now = backup.folder_for(site, entry.name), site.snapshot()
+        self._copies = backup.copies_in(self.folder)
         sources = {**entry.packages, **{name + CONDAS: url for name, url in entry.conda_packages.items()}}
         self.changes = {
             key: self._copies[key].version if key in self._copies else source and _version_in(key, source)
@@ -47,7 +47,7 @@ class WayBack:
             self.changes = {key: version for key, version in self.changes.items() if key not in needed}
 
     def _is_later(self, limit: Limit) -> bool:
-        """An earlier package had to live with the former versions."""
+        """A package that was there before the fix already worked with the former versions."""
         package = self.now.packages.get(limit.package)
         record = package and (package.record if limit.package.endswith(CONDAS) else package.record / "RECORD")
         return bool(record and record.exists() and os.path.getmtime(record) > self._entry.time)
@@ -57,16 +57,16 @@ class WayBack:
         return [*self._conda("--download-only"), *self._wheels, *self._conda()]
 
     def take(self, run: Callable[[Step], bool]) -> list[str]:
-        """Returns what is not as it should be afterwards. All is fetched before anything is removed."""
+        """Returns what could not be restored. Everything is downloaded before anything is removed."""
         if not all(map(run, [*self._conda("--download-only"), *self._wheels])):
             return ["the installer failed"]
         going = [key for key, version in self.changes.items() if version is None or key in self._copies]
         returning = {Path(path) for copy in self._copies.values() for path in copy.files}
         for _ in range(2):  # an installer that was killed may have left two versions of a package
             snapshot = self._site.snapshot()
-            spare.remove([key for key in going if key in snapshot.packages], snapshot, but=returning)
+            backup.remove([key for key in going if key in snapshot.packages], snapshot, but=returning)
         for copy in self._copies.values():
-            spare.put_back(copy, self.folder)
+            backup.put_back(copy, self.folder)
         if not all(map(run, self._conda())):
             return ["the installer failed"]
         after = self._site.snapshot()
