@@ -1,4 +1,4 @@
-"""With one finding, the default report of `check` and `explain` is about 100 words, and keeps what protects the user."""
+"""With one finding, the default report of `check` and `explain` is about 100 words, and keeps its cautions."""
 
 import pytest
 

@@ -5,28 +5,28 @@ JOB = {"SLURM_JOB_ID": "81", "SLURMD_NODENAME": "node7"}
 
 # Each is: the simulator's options, the variables, the faults in order, and a piece of the first one's fix.
 BROKEN = {
-    "gtx 1080": ("gtx1080", {}, ["gpu-too-old"], "PyTorch 2.14.1+cu126, with the matching torchvision"),
+    "gtx 1080": ("gtx1080", {}, ["gpu-too-old"], "PyTorch 2.14.1+cu126."),
     "v100 on an old driver": ("v100 --driver 550", {}, ["driver-too-old", "gpu-too-old"], "alone would not help"),
     "a GPU of the future": ("rtx5090:capability=14.0", {}, ["gpu-too-new"], "No build in gpuwhy's table"),
     "driver 535": (
         "rtx3060 --driver 535",
         {},
         ["driver-too-old"],
-        "PyTorch 2.14.1+cu126, with the matching torchvision",
+        "PyTorch 2.14.1+cu126.",
     ),
-    "driver 470": ("t4 --driver 470", {}, ["driver-too-old"], "PyTorch 2.7.1+cu118, with the matching torchvision"),
+    "driver 470": ("t4 --driver 470", {}, ["driver-too-old"], "PyTorch 2.7.1+cu118."),
     "rtx 5090 on driver 570": (
         "rtx5090 --driver 570",
         {},
         ["driver-too-old"],
-        "PyTorch 2.11.0+cu128, with the matching torchvision",
+        "PyTorch 2.11.0+cu128.",
     ),
     "mismatched driver": ("t4 --fault mismatch", {}, ["driver-library-mismatch"], "Reboot"),
     "mismatched nvml": ("t4 --fault nvml-mismatch", {}, ["driver-library-mismatch"], "Reboot"),
     "driver not loaded": ("t4 --fault not-loaded", {}, ["driver-missing"], "modprobe nvidia"),
     "unknown error": ("t4 --fault cuda-unknown", {}, ["cuda-init-failed"], "nvidia_uvm"),
     "a full GPU": ("t4:display_mib=15090", {}, ["cuda-init-failed"], "Other processes fill the GPU"),
-    "a driver and no GPU": ("none", {}, ["no-cuda-gpu"], "Use the CPU"),
+    "a driver and no GPU": ("none", {}, ["no-cuda-gpu"], "use the CPU"),
     "quoted mask": ("t4", {MASK: '"0"'}, ["visible-devices-invalid"], f"export {MASK}=0"),
     "empty mask": ("t4", {MASK: ""}, ["visible-devices-empty"], f"unset {MASK}"),
     "mask out of range": ("t4", {MASK: "1"}, ["visible-devices-invalid"], f"unset {MASK}"),

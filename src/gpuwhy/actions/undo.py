@@ -25,7 +25,7 @@ def undo(entry: Entry, dialogue: Dialogue) -> bool:
     """Returns whether it was undone."""
     with tempfile.TemporaryDirectory(prefix="gpuwhy-") as scratch:
         try:
-            rollback = _way_back(entry, Path(scratch))
+            rollback = _rollback_of(entry, Path(scratch))
             steps = rollback.steps if rollback else []
         except NoPlanError as error:
             raise GpuwhyError(" ".join(["cannot undo:", str(error), *error.output]), NOT_DONE) from error
@@ -45,7 +45,7 @@ def undo(entry: Entry, dialogue: Dialogue) -> bool:
     return True
 
 
-def _way_back(entry: Entry, scratch: Path) -> Rollback | None:
+def _rollback_of(entry: Entry, scratch: Path) -> Rollback | None:
     if not (entry.changes_packages and os.path.lexists(entry.python)):
         return None
     install = InstallSurvey(entry.python, os.environ).result(Path(entry.folder or home_of(os.environ)))
