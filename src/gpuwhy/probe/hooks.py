@@ -11,14 +11,14 @@ import ast
 import copy
 import inspect
 from types import CodeType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 # torch.compile reads no further than the first condition, and so does not depend on the hook's state.
 _TEMPLATE = """
 if (
     {name}_compiling()
     or {name}.disabled
-    or ({name}.only and {name}.only != id({first}))
+    or ({name}.restricted and ({name}_only() is not {first} or next({name}.unreported, False)))
     or not {name}.enter({arguments})
 ):
     BODY
@@ -38,28 +38,38 @@ def _nothing(*_: object) -> None:
 
 
 class Hook:
-    """`enter` takes the first `named` arguments, and any `*args` and `**kwargs`. If it returns true, `leave` follows.
+    """`enter` takes the first `named` arguments, and any `*args` and `**kwargs`. If it says True, `leave` follows."""
 
-    With `only` set, calls whose first argument has another id pass straight through.
-    """
-
-    __slots__ = ("_original", "disabled", "enter", "failed", "leave", "only")
+    __slots__ = ("_original", "disabled", "enter", "failed", "leave", "restricted", "unreported")
 
     def __init__(
         self, enter: Callable[..., object], failed: Callable[[], None] = _nothing, leave: Callable[[], None] = _nothing
     ) -> None:
-        self.enter, self.failed, self.leave, self.disabled, self.only = enter, failed, leave, False, 0
+        self.enter, self.failed, self.leave, self.disabled = enter, failed, leave, False
+        self.restricted = False
+        self.unreported: Iterator[bool] = iter(())
         self._original: tuple[Any, CodeType, CodeType] | None = None
 
     def install(self, function: Any, compiling: Callable[[], bool], named: int) -> None:
         function = inspect.unwrap(function)
         name = f"_gpuwhy_{function.__name__}"
         code = _with_hook(function.__code__, name, named)
-        function.__globals__.update({name: self, f"{name}_compiling": compiling})
+        function.__globals__.update({name: self, f"{name}_compiling": compiling, f"{name}_only": _nothing})
         self._original, function.__code__ = (function, function.__code__, code), code
+
+    def restrict(self, only: Callable[[], object] | None) -> None:
+        """Report only the calls on the object of this weak reference, and skip one for each item of `unreported`.
+
+        The reference is a global of the hooked function, since Python calls that much faster than an attribute.
+        """
+        self.restricted, self.unreported = only is not None, iter(())
+        if self._original:
+            function = self._original[0]
+            function.__globals__[f"_gpuwhy_{function.__name__}_only"] = only or _nothing  # another thread may call it
 
     def remove(self) -> None:
         """The names stay, since a call may be under way, but no longer lead to the probe."""
+        self.restrict(None)
         self.enter, self.failed, self.leave, self.disabled = _nothing, _nothing, _nothing, True
         if self._original:
             function, before, ours = self._original

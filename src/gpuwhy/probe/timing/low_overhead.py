@@ -1,12 +1,13 @@
 """Keeps the probe cheap on very short steps and on steps of many small calls, where it would cost several percent.
 
-Once such steps have settled into a pattern, they are only counted for a while at a time, by one light tap: on the
-loader, on the backward pass, or on the module that begins each. Any break in the pattern ends that.
+Once such steps have settled into a pattern, they are only counted for a while at a time, in one place: the
+loader, the backward pass, or the module that begins each. Any break in the pattern ends that.
 """
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from operator import length_hint
+from typing import Any, Callable, Iterator
 
 from ..hooks import Hook
 from ..journal import Journal, clock
@@ -24,17 +25,20 @@ LAUNCHING_STEP = 0.012  # seconds
 PATTERN = 3  # like steps in a row
 SHORTEST = 40  # model calls; changing the wrappers costs about as much as keeping them for twenty
 SECONDS, SHARE = (0.5, 4.0), 0.2  # a span lasts this share of the run so far, within these bounds
-OVERDUE = 2.0  # seconds without a step, after which the job has probably gone on to something that the tap cannot see
+# Reading the clock costs a step of 30 us two percent. So it is read once in so many seconds, or in so many steps.
+CLOCK_EVERY, MOST_UNTIMED = 0.001, 15
+OVERDUE = 2.0  # seconds without a step, after which the job has probably gone on to something that is not counted
 
 
 class Span:
-    """What a tap has counted."""
+    """One spell of low-overhead mode, and what was counted in it."""
 
-    __slots__ = ("allowed", "feed", "last", "passed", "target", "trained", "waited")
-
-    def __init__(self, allowed: int, target: int, feed: Feed | None) -> None:
-        self.allowed, self.target, self.feed = allowed, target, feed
-        self.passed, self.trained, self.waited, self.last = 0, 0, 0.0, clock()
+    def __init__(self, allowed: int, target: int, feed: Feed | None, step_seconds: float) -> None:
+        self.allowed, self.feed, self.step_seconds = allowed, feed, step_seconds
+        self.target = target  # the id of the loader's iterator or of the module; 0 if backward passes are counted
+        self.passed = self.trained = self.untimed = 0  # the untimed steps, after `last`, are counted in advance
+        self.waited, self.last = 0.0, clock()
+        self.to_come: Iterator[bool] = iter(())  # those of the untimed steps that have not begun
 
 
 class LowOverhead:
@@ -88,11 +92,11 @@ class LowOverhead:
             return False
         if fed and feed:
             self._patches.suspend("__next__")
-            self._span = Span(allowed, id(feed.iterator()), feed)
+            self._span = Span(allowed, id(feed.iterator()), feed, usual)
             self._count_batches(self._span)
             steps.low_overhead(self)
         else:
-            self._span = Span(allowed, 0 if backwards else leader, None)
+            self._span = Span(allowed, 0 if backwards else leader, None, usual)
             self._span.passed = -backwards  # the first backward pass is that of the step which begins now
             steps.low_overhead(self, model=self._span.target, backwards=True)
         self._mode_hook.disabled = False
@@ -101,7 +105,7 @@ class LowOverhead:
 
     def _count_batches(self, span: Span) -> None:
         kind = self._torch.utils.data.dataloader._BaseDataLoaderIter
-        original = kind.__next__  # torch.compile never puts it in a graph, so the tap need not hide
+        original = kind.__next__  # torch.compile never puts it in a graph, so this need not check for that
 
         def __next__(*args: Any) -> Any:
             call: Callable[..., Any] = original
@@ -123,16 +127,19 @@ class LowOverhead:
 
         self._counting_patches.replace(kind, "__next__", __next__)
 
-    def counts_model(self) -> bool:
+    def count_model(self, module: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         span = self._span
         if span is not None and span.passed < span.allowed:
-            span.passed += 1
-            span.last = clock()
-            return True
+            span.untimed = min(
+                MOST_UNTIMED, int(CLOCK_EVERY / span.step_seconds), max(0, span.allowed - span.passed - 1)
+            )
+            span.passed += 1 + span.untimed
+            span.last, span.to_come = clock(), self._steps.pass_calls(span.untimed)
+            return False
         self.end()
-        return False
+        return self._steps.enter_model(module, inputs, kwargs, depth=3)
 
-    def counts_backward(self) -> bool:
+    def count_backward(self) -> bool:
         span = self._span
         if span and span.target and self._steps.trained_count:  # an update between rollouts
             span.trained += 1
@@ -171,6 +178,8 @@ class LowOverhead:
         self._counting_patches.undo()
         self._mode_hook.disabled = True
         self._patches.resume()
-        self._steps.add_counted(max(0, span.passed), span.last, span.trained)
+        unused = length_hint(span.to_come)
+        last = min(clock(), span.last + (span.untimed - unused) * span.step_seconds)
+        self._steps.add_counted(max(0, span.passed - unused), last, span.trained)
         if span.feed:
             self._loaders.skip(span.feed, span.passed, span.waited)

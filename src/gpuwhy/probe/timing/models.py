@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import weakref
-from typing import Any, Iterable, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
 from ..backends import Backend, on_gpu
 from ..gpu import Gpu
@@ -58,6 +58,10 @@ class Models:
         """0 for one that has not been called yet."""
         model = self._known.get(id(module))
         return model.number if model else 0
+
+    def reference_to(self, identity: int) -> Callable[[], object] | None:
+        model = self._known.get(identity)
+        return model.reference if model else None
 
     def first_tensor(self, value: Any, depth: int = 3) -> Any:
         if isinstance(value, self._tensor):

@@ -7,10 +7,11 @@ a CUDA graph counts as the calls that it captured.
 
 from __future__ import annotations
 
+import itertools
 import sys
 from threading import get_ident
 from types import FrameType
-from typing import Any, Callable, Protocol
+from typing import Any, Callable, Iterator, Protocol
 
 from .. import private
 from ..gpu import Gpu
@@ -40,11 +41,13 @@ class Captured:
 
 
 class StepCounter(Protocol):
-    """Counts steps more cheaply than `Steps` does. Each method says whether it goes on doing so."""
+    """Counts steps more cheaply than `Steps` does."""
 
-    def counts_model(self) -> bool: ...
+    def count_model(self, module: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Takes the place of `Steps.enter_model`."""
 
-    def counts_backward(self) -> bool: ...
+    def count_backward(self) -> bool:
+        """Return whether it goes on counting."""
 
 
 class Steps(Phases):
@@ -60,7 +63,7 @@ class Steps(Phases):
         self.off = False
         self.on_step: Callable[[float], None] = _nothing  # called when `count` reaches `call_at`, or an interval is due
         self.on_error: Callable[[BaseException], None] = _nothing
-        self._model_hook = Hook(self._enter_model, self._failed, self.leave)
+        self._model_hook = Hook(self.enter_model, self._failed, self.leave)
         self._backward_hook = Hook(self._enter_backward, self._failed, self.leave)
         self.reset()
 
@@ -98,11 +101,17 @@ class Steps(Phases):
         patches.install(autograd.grad, Hook(self._graph_used))
 
     def low_overhead(self, counter: StepCounter | None, model: int = 0, backwards: bool = False) -> None:
-        """Tell the coaster of the calls of the module with this id, or of backward passes, and heed no others."""
+        """Pass only the calls of the module with this id, or only backward passes, to the counter. None ends that."""
         self.counter, self._model_hook_off = counter, bool(counter and not model)
-        self._model_hook.only = model
+        self._model_hook.restrict(self._models.reference_to(model))
+        self._model_hook.enter = counter.count_model if counter else self.enter_model
         self._model_hook.disabled = self._model_hook_off or bool(self.phase)
         self._backward_hook.disabled = bool(counter and not backwards)
+
+    def pass_calls(self, count: int) -> Iterator[bool]:
+        """Let so many calls of the counted module pass unreported. What is left of the result has not come."""
+        self._model_hook.unreported = calls = itertools.repeat(True, count)
+        return calls
 
     def _failed(self) -> None:
         error = sys.exc_info()[1]
@@ -113,11 +122,9 @@ class Steps(Phases):
     def is_low_overhead(self) -> bool:
         return self.counter is not None
 
-    def _enter_model(self, module: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    def enter_model(self, module: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any], depth: int = 2) -> bool:
+        """The module's caller is `depth` frames up. Return whether `leave` must follow."""
         try:
-            counter = self.counter
-            if counter and counter.counts_model():
-                return False
             if self.phase or get_ident() in self.phases:  # mixed precision may begin only inside the forward
                 self.note_autocast()
                 return False
@@ -129,7 +136,7 @@ class Steps(Phases):
                     self.captured.model = self._models.number_of(module)
                     self.captured.input = self.input_of(args, kwargs)
                 return False
-            caller = sys._getframe(2)
+            caller = sys._getframe(depth)
             while caller.f_code.co_filename == WRAPPER_FILE and caller.f_back:
                 caller = caller.f_back
             if caller.f_globals.get("__name__") == "torch.fx._symbolic_trace":
@@ -185,7 +192,7 @@ class Steps(Phases):
     def _enter_backward(self, loss: Any) -> bool:
         try:
             counter = self.counter
-            if counter and counter.counts_backward():
+            if counter and counter.count_backward():
                 return False
             if self._runs_nothing():
                 if self.captured:
