@@ -91,7 +91,7 @@ def test_a_model_that_is_made_for_each_request_is_blamed_for_that(gpu):
     """
     run = watch(gpu, "python", script(gpu, text))
     assert (run.metrics["steps"], run.ids[0], place(run.first)) == (25, "host-bound", ("train.py", 4)), run
-    assert "Do it once" in run.words
+    assert "load its weights once" in run.words
 
 
 def test_a_signal_during_the_first_call_of_a_model_does_not_blind_the_probe(gpu):
