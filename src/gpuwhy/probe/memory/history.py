@@ -62,11 +62,11 @@ def _in_main_thread() -> bool:
 
 
 def footprint(
-    entries: list[Allocation], held: int, weights: Iterable[Any], passes: list[tuple[int, str]]
+    entries: list[Allocation], allocated: int, weights: Iterable[Any], passes: list[tuple[int, str]]
 ) -> tuple[list[list[int]], int]:
     """The step's fullest moments, each as fixed bytes and bytes that grow with the batch; and its largest such block.
 
-    `held` was allocated when the step began. `passes` says after how many allocations each phase began. A block counts
+    `allocated` was allocated when the step began. `passes` says after how many allocations each phase began. A block counts
     as fixed when it has the size of a weight, and is one of as many as the phase can make: half-precision copies in the
     forward pass, gradients in the backward pass, and the optimizer's temporaries.
     """
@@ -98,7 +98,7 @@ def footprint(
         fixed, scaled = (fixed + change, scaled) if is_fixed else (fixed, scaled + change)
         if entry.allocates:
             points.append((fixed, scaled))
-    return [[held - earlier + fixed, earlier + scaled] for fixed, scaled in _peaks(points)], largest
+    return [[allocated - earlier + fixed, earlier + scaled] for fixed, scaled in _peaks(points)], largest
 
 
 def _peaks(points: list[tuple[int, int]]) -> list[tuple[int, int]]:

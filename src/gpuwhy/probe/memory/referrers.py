@@ -21,7 +21,7 @@ class Referrers:
     """Compares the job's variables now with what they were when this was made."""
 
     def __init__(self, torch: Any, frame: FrameType) -> None:
-        self._tensor, self._module = torch.Tensor, torch.nn.Module
+        self._tensor = torch.Tensor
         self._before = {(id(owner.f_code), name): size for owner, name, size, _, _ in self._survey(frame)}
 
     def find(self, frame: FrameType) -> dict[str, Any] | None:

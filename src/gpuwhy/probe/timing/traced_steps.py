@@ -77,7 +77,7 @@ class TracedSteps:
         self._begin_step()
 
     def _begin_step(self) -> None:
-        self._began = self._since = self._call_began = clock()
+        self._since = self._call_began = clock()
         self._label: Label | None = None
         self._counts: dict[str, int] = {}
         self._seen: list[tuple[Key, Call, float, Any, Any]] = []

@@ -71,17 +71,17 @@ class FileLog:
     def made(self, path: str) -> None:
         """Call before making it."""
         if not self.ignores(path) and not os.path.lexists(path):
-            self.note(path, MADE)
+            self.add(path, MADE)
 
     def has(self, path: str, fate: str) -> bool:
         return os.path.exists(self._entry(path, fate))
 
-    def note(self, path: str, fate: str) -> None:
+    def add(self, path: str, fate: str) -> None:
         if not self.has(path, fate):
             with open(self._entry(path, fate), "w", encoding="ascii") as file:
                 json.dump(path, file)
 
-    def forget(self, path: str, fate: str) -> None:
+    def discard(self, path: str, fate: str) -> None:
         if self.has(path, fate):
             with contextlib.suppress(OSError):
                 os.unlink(self._entry(path, fate))

@@ -33,6 +33,8 @@ class Overrides:
         self._applied: set[str] = set()
 
     def add(self, override: dict[str, Any]) -> None:
+        """Its `how` names the method that applies it."""
+
         def attach(module: Any) -> None:
             # Another version, which the missing mark will show. Before torch 2.2 an unknown switch fails an assertion.
             with contextlib.suppress(AttributeError, AssertionError):

@@ -30,13 +30,13 @@ class Redirector:
             return path  # which fails
         shadow = log.shadow_of(path)
         if os.path.lexists(path):
-            log.note(path, KEPT)
+            log.add(path, KEPT)
         if afresh or not os.path.exists(shadow):
-            log.forget(path, GONE)
+            log.discard(path, GONE)
             if afresh or flags & os.O_TRUNC or not os.path.lexists(path):
                 open(shadow, "wb").close()
             else:
-                log.note(path, COPIED)
+                log.add(path, COPIED)
                 _copy(path, shadow)
         return shadow
 
@@ -52,10 +52,10 @@ class Redirector:
     def removes(self, path: str) -> bool:
         log = self._log
         if log.protects(path):
-            log.note(path, KEPT)
+            log.add(path, KEPT)
         elif not self._is_journal(path) and not (log.has(path, MADE) and self._holds_only_removed(path)):
             return False
-        log.note(path, GONE)
+        log.add(path, GONE)
         return True
 
     def _holds_only_removed(self, folder: str) -> bool:
@@ -70,8 +70,8 @@ class Redirector:
             self._log_moved(source, target)
             return False
         if os.path.isdir(source) and not os.path.islink(source):
-            log.note(source if log.protects(source) else target, KEPT)
-            log.note(source, GONE)
+            log.add(source if log.protects(source) else target, KEPT)
+            log.add(source, GONE)
             return True
         self._put(source, target)
         if not self.removes(source):
@@ -88,7 +88,7 @@ class Redirector:
     def _put(self, source: str, target: str) -> None:
         """A link at the target is replaced by a move, so nothing may be written through it."""
         if os.path.islink(target) and self._log.protects(target):
-            self._log.note(target, KEPT)
+            self._log.add(target, KEPT)
         elif os.path.isfile(source):
             if os.path.islink(target):
                 os.unlink(target)
@@ -105,7 +105,7 @@ class Redirector:
     def makes_folder(self, path: str) -> bool:
         """Or a symbolic link. One that was only said to be removed is still there."""
         if os.path.lexists(path) and self._log.is_gone(path):
-            self._log.forget(path, GONE)
+            self._log.discard(path, GONE)
             return True
         self._log.made(path)
         return False

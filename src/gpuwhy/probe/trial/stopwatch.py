@@ -26,7 +26,7 @@ PATIENCE = 20.0  # for being killed, which fails to come only if gpuwhy itself w
 
 
 class Stopwatch:
-    """Of a job that trains, only the training steps are marked, so validation lengthens the step before it."""
+    """Of a job that trains, only the training steps are timestamped, so validation lengthens the step before it."""
 
     def __init__(self, session: Session, steps: Steps, wanted: dict[str, Any]) -> None:
         self._session, self._steps, self._wanted = session, steps, wanted
@@ -37,7 +37,7 @@ class Stopwatch:
         self._begin()
 
     def _begin(self) -> None:
-        self._marks: list[float] = []
+        self._marks: list[float] = []  # the time of each step
         self._epochs: list[int] = []  # the marks that begin one
         self._loop: Loop | None = None
         self._planned: int | None = None

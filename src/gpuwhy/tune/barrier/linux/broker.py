@@ -153,7 +153,7 @@ class Broker:
         both = (os.path.realpath(path), os.path.join(os.path.realpath(parent), name))
         kept = [one for one in both if not one.startswith("/proc/") and self._log.protects(one)]
         if kept and stat.S_ISREG(os.lstat(kept[0]).st_mode):
-            self._log.note(kept[0], file_log.KEPT)
+            self._log.add(kept[0], file_log.KEPT)
         return 0 if kept else None
 
 
