@@ -24,7 +24,7 @@ def pci(address, kind, vendor, device):
     return {f"sys/bus/pci/devices/{address}/{name}": f"{value}\n" for name, value in values.items()}
 
 
-def test_cards_are_found_on_the_bus_without_a_driver(tmp_path):
+def test_gpus_are_found_on_the_bus_without_a_driver(tmp_path):
     files = {"usr/share/misc/pci.ids": PCI_NAMES, **pci("0000:00:02.0", "0x030000", "0x8086", "0x9a49")}
     files |= pci("0000:01:00.0", "0x030200", "0x10de", "0x1b80") | pci("0000:01:00.1", "0x040300", "0x10de", "0x10f0")
     gpus = system.linux({}, tree(tmp_path, files)).gpus

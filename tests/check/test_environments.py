@@ -20,7 +20,7 @@ def env(tmp_path):
     return Environment(tmp_path / "my env")
 
 
-def test_without_torch_the_build_for_the_card_is_prescribed(machine, env):
+def test_without_torch_the_build_for_the_gpu_is_recommended(machine, env):
     report = checked(machine, "check", "--python", env.prefix)
     assert report["faults"] == ["torch-missing", "wrong-environment"]
     assert report["findings"][0]["fix"]["commands"] == [

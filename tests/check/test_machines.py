@@ -14,16 +14,16 @@ pytestmark = pytest.mark.simulated
 CONFIG = "compute_environment: LOCAL_MACHINE\ndistributed_type: 'NO'\nnum_processes: 1\n"
 
 
-def cure(report):
+def advice_of(report):
     fix = report["findings"][0]["fix"]
     return " ".join([fix["text"], *fix["commands"]])
 
 
 @pytest.mark.parametrize(("options", "variables", "faults", "advice"), BROKEN.values(), ids=BROKEN)
-def test_a_broken_machine_gets_its_cause_and_cure(simulate, options, variables, faults, advice):
+def test_a_broken_machine_gets_its_cause_and_fix(simulate, options, variables, faults, advice):
     report = checked(simulate(*options.split()), "check", env=variables)
     assert (report["status"], report["faults"]) == ("problem", faults)
-    assert advice in cure(report)
+    assert advice in advice_of(report)
     assert report["code"] == (0 if "nvml-mismatch" in options else 1)
     assert "broken" in [link["state"] for link in report["links"].values()]
 
@@ -62,11 +62,11 @@ def test_a_machine_without_any_gpu_gets_one_calm_finding(bare):
     assert report["findings"][0]["fix"]["commands"] == []
 
 
-def test_an_old_card_beside_a_working_one_is_a_warning(simulate):
+def test_an_old_gpu_beside_a_working_one_is_a_warning(simulate):
     report = checked(simulate("gtx1080,rtx3060"), "check")
     assert (report["faults"], report["code"]) == (["gpu-too-old"], 0)
     assert report["links"]["Kernel"]["detail"].startswith("ran on cuda:0; fails on cuda:1")
-    assert "PyTorch 2.14.1+cu126" in cure(report)
+    assert "PyTorch 2.14.1+cu126" in advice_of(report)
 
 
 def test_bracketed_gpu_ids_are_found_and_fixed_and_then_the_job_trains_on_the_gpu(simulate):

@@ -126,7 +126,7 @@ def test_no_cause_is_invented(text):
 
 
 @pytest.mark.parametrize("versions", ["RTX 3060, torch 1.8.2+cu111", "GTX 1080, torch 1.13.1"])
-def test_a_build_that_serves_the_card_points_at_an_extension(versions):
+def test_a_build_that_serves_the_gpu_points_at_an_extension(versions):
     report = explain(NO_KERNEL + versions)
     assert (report.status, report.findings) == ("unknown", ())
     assert "an extension" in report.verdict and "has code for the GPU" in report.verdict
@@ -140,7 +140,7 @@ def test_a_repeated_long_line_is_not_taken_for_a_wrapped_one():
 
 @pytest.mark.parametrize("unit", [" %", ""])
 @pytest.mark.parametrize("card", ["GeForce RTX 3060", "GeForce GTX 970", "TITAN RTX", "RTX PRO 6000", "Tesla T4"])
-def test_the_number_in_a_cards_name_is_no_cell_of_a_copied_spreadsheet(card, unit):
+def test_the_number_in_a_gpus_name_is_no_cell_of_a_copied_spreadsheet(card, unit):
     rows = "".join(f"NVIDIA {card}\t{busy}{unit}\t3000\n" for busy in (90, 0, 0, 80, 0, 0, 85, 0, 0, 90))
     assert causes("name\tutilization.gpu [%]\tmemory.used [MiB]\n" + rows) == ["input-bound"]
 

@@ -104,7 +104,7 @@ def test_code_and_wishes_are_no_answers(text):
         ("GPU 0: Tesla V100-PCIE-16GB (UUID: GPU-11111111-2222-3333-4444-555555555555)", (7, 0)),
     ],
 )
-def test_a_card_is_recognised(text, capability):
+def test_a_gpu_is_recognised(text, capability):
     [card] = facts(text).machine.gpus
     assert capability_of(card) == capability
 
@@ -119,7 +119,7 @@ def test_a_card_is_recognised(text, capability):
         "Ryzen 7 with Radeon Graphics",
     ],
 )
-def test_other_numbers_are_no_cards(text):
+def test_other_numbers_are_no_gpus(text):
     assert facts(text).machine.gpus is None
 
 

@@ -67,7 +67,7 @@ def test_only_a_whole_request_shows_that_no_gpu_was_asked_for(command, confidenc
     assert any("assumes" in line for line in found.evidence) == (confidence == "likely")
 
 
-def test_a_job_that_filled_a_card_could_see_one():
+def test_a_job_that_filled_a_gpu_could_see_one():
     full = out_of_memory("1.00 GiB", "8.00 GiB", "0 bytes", "7.50 GiB", "9.00 MiB")
     assert causes(f"CUDA_VISIBLE_DEVICES= python prepare.py\n{full}") == ["oom-workload-too-large"]
 

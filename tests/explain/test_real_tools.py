@@ -107,12 +107,12 @@ def test_the_cpu_build(bare):
 
 
 @pytest.mark.parametrize("options", [(), ("-L",), ("--query-gpu=index,name,memory.total", "--format=csv")])
-def test_nvidia_smi_names_the_cards(simulate, options):
+def test_nvidia_smi_names_the_gpus(simulate, options):
     read = facts(output_of(simulate("gtx1650,a100"), "nvidia-smi", *options))
     assert ["1650" in read.machine.gpus[0].name, "A100" in read.machine.gpus[1].name] == [True, True]
 
 
-def test_nvidia_smi_on_a_hot_card(simulate):
+def test_nvidia_smi_on_a_hot_gpu(simulate):
     fields = "--query-gpu=clocks.sm,clocks.max.sm,clocks_event_reasons.sw_thermal_slowdown"
     hot = simulate("t4:speed=0.4:throttle=sw_thermal_slowdown")
     assert causes(output_of(hot, "nvidia-smi", fields, "--format=csv")) == ["gpu-throttled"]

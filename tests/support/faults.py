@@ -25,7 +25,7 @@ BROKEN = {
     "mismatched nvml": ("t4 --fault nvml-mismatch", {}, ["driver-library-mismatch"], "Reboot"),
     "driver not loaded": ("t4 --fault not-loaded", {}, ["driver-missing"], "modprobe nvidia"),
     "unknown error": ("t4 --fault cuda-unknown", {}, ["cuda-init-failed"], "nvidia_uvm"),
-    "a full GPU": ("t4:display_mib=15090", {}, ["cuda-init-failed"], "Other processes fill the GPU"),
+    "a full GPU": ("t4:display_mib=15090", {}, ["cuda-init-failed"], "processes that fill the GPU"),
     "a driver and no GPU": ("none", {}, ["no-cuda-gpu"], "use the CPU"),
     "quoted mask": ("t4", {MASK: '"0"'}, ["visible-devices-invalid"], f"export {MASK}=0"),
     "empty mask": ("t4", {MASK: ""}, ["visible-devices-empty"], f"unset {MASK}"),

@@ -94,5 +94,5 @@ def test_a_read_only_python_does_not_get_the_users_folder_filled(pascal, tmp_pat
     read_only = 'mount --bind "$0" "$0" && mount -o remount,ro,bind "$0" && exec "$@"'
     command = (sys.executable, "-m", "gpuwhy", "fix", "--yes", "--python", env.python)
     said = pascal.run("unshare", "-rm", "sh", "-c", read_only, env.prefix, *command).stdout
-    assert "nothing should be installed into it" in " ".join(said.split())
+    assert "install nothing into it" in " ".join(said.split())
     assert not (pascal.home / ".local/lib").exists()

@@ -93,7 +93,7 @@ def test_a_project_with_an_extra_for_each_build_gets_one_more(pascal, tmp_path):
     assert versions(prefix) == before
 
 
-def test_the_extra_that_a_project_has_for_the_card_is_used(blackwell, tmp_path):
+def test_the_extra_that_a_project_has_for_the_gpu_is_used(blackwell, tmp_path):
     prefix = made(blackwell, tmp_path / "project", BY_EXTRA.replace(">=2.7", "==2.7.1"), "--extra=cpu")
     files = {path: path.read_bytes() for path in (prefix.parent / "pyproject.toml", prefix.parent / "uv.lock")}
     fix(blackwell, prefix)
