@@ -101,7 +101,7 @@ def judged_windows(record):
     subject = subjects([Path(record)])[0]
     if not subject.job.period:
         return steady_part(subject.process).windows
-    start = subject.record.manifest["started"] + subject.job.startup
+    start = subject.run.started + subject.job.startup
     return [(start, start + subject.job.period.seconds)]
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from explain.pastes import rendered
-from gpuwhy.analyse.listing import source_of
+from gpuwhy.analyse.picture import source_of
 from gpuwhy.location import Location
 from gpuwhy.record import store
 from gpuwhy.reports.run.report import report_on

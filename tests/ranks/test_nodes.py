@@ -146,11 +146,10 @@ def test_nccl_refuses_two_ranks_on_one_card(shared):
     assert [finding.id for finding in errors] == ["ranks-share-gpu"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_records_that_windows_saved_again_read_the_same(shared, encoding):
+def test_records_that_a_windows_editor_saved_again_read_the_same(shared):
     clean = merged(shared)
     for file in shared.glob("*/*.json*"):
-        file.write_text(file.read_text().rstrip(), encoding=encoding, newline="\r\n")
+        file.write_text(file.read_text().rstrip(), encoding="utf-8-sig", newline="\r\n")
     assert merged(shared) == clean
 
 

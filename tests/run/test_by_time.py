@@ -51,7 +51,7 @@ def test_a_threaded_server_under_load_gets_its_utilization_and_its_slow_line(gpu
         run = watch(gpu, "python", job)
 
     [subject] = subjects([Path(run.metrics["record"])])
-    start, seconds = subject.record.manifest["started"] + subject.job.startup, subject.job.period.seconds
+    start, seconds = subject.run.started + subject.job.startup, subject.job.period.seconds
     true = kernel_seconds(kernels.curve(), [(start, start + seconds)]) / seconds
     assert run.metrics["gpu_busy"] == pytest.approx(true, abs=0.06), run
     assert (run.ids, place(run.first)) == (["host-bound"], ("train.py", line_of(job, "# blame"))), run

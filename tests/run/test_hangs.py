@@ -9,6 +9,7 @@ import time
 import pytest
 
 from gpuwhy.analyse.waits import overdue
+from gpuwhy.record.events import Frame, Pause
 from support.machines import CPU_PYTHON, GPUWHY
 from support.runs import Run, line_of, place, script, show, watch
 
@@ -152,7 +153,7 @@ def pause(module, function, code, **changes):
     leaf = {"file": "x.py", "line": 1, "code": code, "function": function, "module": module, "installed": False}
     times = {"still": 500.0, "asleep": 500.0, "gpu": 0.0, "longest": 0.0}
     job = {"steps": 99, "trains": True, "rank": None, "world": 1, "serves": False, "debugged": False}
-    return {"frames": [leaf], **times, **job, **changes}
+    return Pause(pid=7, time=0.0, since=0.0, frames=[Frame(**leaf)], **{**times, **job, **changes})
 
 
 QUEUE = ("threading", "wait", "waiter.acquire()")
@@ -182,4 +183,4 @@ def test_what_is_no_hang(name):
 
 def test_the_rank_that_the_others_wait_for_comes_first():
     ranks = [pause(*BARRIER, rank=0, world=2), pause(*QUEUE, rank=1, world=2)]
-    assert [(one["rank"], one["waits_for"]) for one in overdue(ranks, 30)] == [(1, "lock"), (0, "collective")]
+    assert [(one.rank, one.waits_for) for one in overdue(ranks, 30)] == [(1, "lock"), (0, "collective")]

@@ -1,5 +1,6 @@
 """Records: finding them, and reading them whole, cut short or damaged."""
 
+import ast
 import json
 import os
 import shutil
@@ -9,8 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import gpuwhy
+from gpuwhy import cli
+from gpuwhy.errors import GpuwhyError
 from gpuwhy.probe.names import FORMAT
-from gpuwhy.record import store
+from gpuwhy.record import events, store
 from gpuwhy.reports.run.report import report_on
 from support.machines import CPU_PYTHON
 from support.runs import FORMAT_1, RECORDS, place, script, show, watch
@@ -69,11 +73,10 @@ def test_a_foreign_or_newer_record_is_refused(bare, record, manifest, sentence):
     assert (done.returncode, sentence in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_record_that_windows_saved_again_reads_the_same(record, encoding):
+def test_a_record_that_a_windows_editor_saved_again_reads_the_same(record):
     clean = report_on(record)
     for file in record.glob("*.json*"):
-        file.write_text(file.read_text(), encoding=encoding, newline="\r\n")
+        file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert report_on(record) == clean
 
 
@@ -95,3 +98,55 @@ def test_a_damaged_line_is_counted_and_the_rest_is_judged(record):
     file.write_bytes(b"".join([*lines[:-5], b"\0\xff garbage\n", *lines[-5:]]))
     report = report_on(record)
     assert (report.findings[0].id, report.unknown) == ("input-bound", ("1 line of the record could not be read.",))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"batches":40', '"batches":"all"'), ('"batches":40', '"batches":-1'), ('"capability":[7,5]', '"capability":7')],
+)
+def test_a_line_that_does_not_fit_its_type_is_counted_and_the_rest_is_judged(record, old, new):
+    for file in record.glob("process-*"):
+        file.write_text(file.read_text().replace(old, new))
+    report = report_on(record)
+    assert (report.findings[0].id, report.unknown) == ("input-bound", ("1 line of the record could not be read.",))
+
+
+def test_kinds_and_fields_of_a_later_version_are_no_damage(record):
+    clean, file = report_on(record), next(record.glob("process-*"))
+    file.write_text('{"event":"later"}\n' + file.read_text().replace('"event":"end"', '"event":"end","later":1'))
+    assert report_on(record) == clean
+
+
+def test_a_file_name_that_is_not_utf8_is_no_damage(record):
+    for file in record.glob("*.jsonl"):
+        file.write_text(file.read_text().replace("/project/", "/caf\\udce9/"))
+    report = report_on(record)
+    assert ("caf" in report.findings[0].location.file, report.unknown) == (True, ())
+
+
+@pytest.mark.parametrize("spoil", [lambda text: text.encode("utf-16"), lambda text: text.partition("\n")[2].encode()])
+def test_a_record_with_no_readable_process_is_not_said_to_have_had_none(record, spoil):
+    file = next(record.glob("process-*"))
+    file.write_bytes(spoil(file.read_text()))
+    with pytest.raises(GpuwhyError, match="is damaged"):
+        report_on(record)
+
+
+def test_a_bug_is_not_blamed_on_the_record(record, monkeypatch, capsys):
+    monkeypatch.setattr("gpuwhy.analyse.job.cores_of", lambda *_: None.usable)
+    assert cli.main(["show", str(record)]) == 2
+    said = capsys.readouterr().err
+    assert ("bug in gpuwhy: AttributeError" in said, "job.py:" in said, "damaged" in said) == (True, True, False)
+
+
+def test_every_kind_of_event_that_is_written_has_a_type():
+    """The reader passes over a kind that it does not know."""
+    written = {
+        call.args[0].value
+        for file in Path(gpuwhy.__file__).parent.rglob("*.py")
+        if ".add(" in (text := file.read_text(encoding="utf-8"))
+        for call in ast.walk(ast.parse(text))
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(("journal.add", "writer.add"))
+        if call.args and isinstance(call.args[0], ast.Constant)
+    }
+    assert {"stretch", "exit"} <= written <= set(events.KINDS)

@@ -11,9 +11,11 @@ from gpuwhy.analyse.frames import Frame, Stack, Stacks
 from gpuwhy.analyse.kinds import Kinds
 from gpuwhy.facts.job import Call, Cores, Cost
 from gpuwhy.location import Location
+from gpuwhy.record import events
 from gpuwhy.record.reader import Events
 from gpuwhy.rules import judge
 from support.catalogue import JOBS
+from support.events import interval
 from support.machines import CPU_PYTHON
 from support.runs import FORMAT_1, line_of, place, script, watch
 
@@ -24,10 +26,10 @@ def own(code):
     return Frame("/work/train.py", 9, code, "<module>", "__main__", False)
 
 
-def kind_of(frames, *events, feeding=()):
+def kind_of(frames, *more, feeding=()):
     """The frames are stack 1 of the events."""
-    described = [{"event": "frame", "id": number, **frame._asdict()} for number, frame in enumerate(frames)]
-    process = Events([*described, {"event": "stack", "id": 1, "frames": list(range(len(frames)))}, *events])
+    described = [events.Frame(*frame, id=number) for number, frame in enumerate(frames)]
+    process = Events([*described, events.Stack(1, list(range(len(frames)))), *more])
     stacks = Stacks(process)
     return Kinds(process, stacks, {"/work/train.py": feeding}, on_gpu=True).of(stacks[1], "", 0.01, 0.01)
 
@@ -42,7 +44,8 @@ def kind_of(frames, *events, feeding=()):
     ],
 )
 def test_a_line_that_stands_still_need_not_wait_for_the_gpu(code, idle, cpu, kind):
-    stood, sampled = {"event": "hold", "blocked": [1]}, {"event": "stretch", "sites": [[1, "", 0, 1, idle, 0, cpu]]}
+    stood = events.CalibrationStep(True, 0.01, 0.01, 3, True, blocked=[1])
+    sampled = interval(sites=[events.Samples(1, "", 0, 1, idle, 0, cpu)])
     assert kind_of([own(code)], stood, sampled) == kind
 
 
@@ -50,7 +53,7 @@ def test_a_line_that_stands_still_need_not_wait_for_the_gpu(code, idle, cpu, kin
 def test_a_distribution_launches_unless_it_is_seen_not_to(function, feeding, on_cpu):
     module = "torch.distributions.categorical"
     frames = [Frame(f"{PACKAGES}/categorical.py", 5, "torch.gather(x)", function, module, True), own("a = d.f()")]
-    votes = [{"event": "vote", "stack": 1, "launches": False} for _ in range(5)]
+    votes = [events.Vote(1, launches=False) for _ in range(5)]
     assert (kind_of(frames, feeding=feeding), kind_of(frames, *votes, feeding=feeding)) == ("launching", on_cpu)
 
 

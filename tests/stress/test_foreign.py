@@ -1,4 +1,4 @@
-"""Whatever has become of a record, `show` and `compare` give a report or one sentence. The cases are seeded."""
+"""Whatever has become of a record, `show` and `compare` give a report or say that it is damaged. The cases are seeded."""
 
 import contextlib
 import io
@@ -71,6 +71,7 @@ def check(*arguments):
         code = cli.main([str(argument) for argument in arguments])
     report, sentence = (stream.buffer.getvalue().decode() for stream in (out, said))
     assert sentence.count("\n") == 1 if code == 2 else report and not sentence
+    assert "bug in gpuwhy" not in sentence
     assert CLEARS_SCREEN not in report + sentence
     if code != 2 and arguments[-1] == "json":
         json.loads(report, parse_constant=pytest.fail)

@@ -46,6 +46,7 @@ def watch(machine, *command, options=(), code=0, **more):
     assert output.exists(), process.stderr
     run = Run(process, json.loads(output.read_text()))
     assert code is None or process.returncode == code, run
+    assert not any("of the record could not be read" in line for line in run.report["unknown"]), run  # see events.py
     return run
 
 

@@ -6,7 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuwhy.tune.timing import Sample, gain_between, timing_of
+from gpuwhy.analyse.gain import Sample, gain_between
+from gpuwhy.analyse.trial import timing_of
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events
+from support.events import interval, recorded
 
 ROUNDS = 2000
 
@@ -57,10 +61,8 @@ def test_one_launch_of_each_gives_no_interval():
 
 
 def test_the_start_of_a_validations_workers_is_spread_over_the_training_epoch():
-    loaders = [{"id": n, "workers": 2, "persistent": False, "length": length} for n, length in ((1, 10), (2, 2000))]
-    rows = {"1": [2, 1.0, 1, 1.0, 0], "2": [40, 1.2, 1, 1.0, 39]}  # batches, wait, starts, their wait, steps trained
-    stretch = {"loaders": rows, "start": 0, "seconds": 9, "lag": 0, "held": False}
-    events = {"loader": loaders, "stretch": [stretch]}
-    stopwatch = {"marks": [step / 100 for step in range(40)], "epochs": [0], "ended": False}
-    process = SimpleNamespace(all=events.get, last=lambda _: stopwatch)
+    loaders = [recorded(events.Loader, id=number, length=length) for number, length in ((1, 10), (2, 2000))]
+    uses = {1: events.LoaderUse(2, 1.0, 1, 1.0, trained=0), 2: events.LoaderUse(40, 1.2, 1, 1.0, trained=39)}
+    stopwatch = events.Stopwatch([step / 100 for step in range(40)], epochs=[0], ended=False)
+    process = Events([*loaders, interval(loaders=uses, start=0, seconds=9), stopwatch])
     assert timing_of(process, SimpleNamespace(loaders=()), False).step == pytest.approx(0.01 + 1 / 2000)

@@ -10,6 +10,8 @@ import pytest
 
 from gpuwhy.analyse.other_processes import other_processes_of
 from gpuwhy.collect import load, nvml
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events
 
 
 def missing(*arguments):
@@ -67,12 +69,13 @@ def test_the_server_of_mps_is_no_job(card, tmp_path):
 
 def neighbours(before, during):
     """Of pid 7, which imports torch after 3 s."""
-    blank = {"processes": {}, "shares": {}, "clock": 2600, "max_clock": 3100, "reasons": 0}
-    readings = [{**blank, **(before if second < 3 else during), "time": second} for second in range(10)]
-    process = SimpleNamespace(last=lambda name: {"time": 3}, all=lambda name: [])
-    supervisor = SimpleNamespace(last=lambda name: {}, all=lambda name: [{"pids": [7]}])
-    record = SimpleNamespace(supervisor=supervisor, processes=[])
-    return other_processes_of(record, process, readings, SimpleNamespace(windows=[(4, 9)]), pending=0.99)
+    blank = {"index": 0, "memory": None, "processes": {}, "shares": {}, "temperature": None}
+    blank |= {"clock": 2600, "max_clock": 3100, "reasons": 0}
+    readings = [events.GpuReading(**blank | (before if second < 3 else during), time=second) for second in range(10)]
+    process = Events([events.Torch(3, "2.14.1", "13.0", None)])
+    supervisor = Events([events.Load(0, [], 0, 0, pids=[7], gpus=[])])
+    record = SimpleNamespace(supervisor=supervisor, processes=[], exit=None)
+    return other_processes_of(record, process, readings, [(4, 9)], pending=0.99)
 
 
 def test_shares_that_fall_short_of_the_cards_own_figure_divide_it():

@@ -1,27 +1,28 @@
-"""The calls that copy or wait, from the steps that the probe listened to."""
+"""The calls that copy or wait, from the steps that the probe traced."""
 
 from __future__ import annotations
 
 import collections
 from dataclasses import replace
 from statistics import median
-from typing import Any
 
 from gpuwhy.analyse.frames import FETCHING, Stack, Stacks
 from gpuwhy.analyse.kinds import Kinds
 from gpuwhy.facts.job import Call
+from gpuwhy.record import events
 from gpuwhy.record.reader import Events
 
 
 def calls_of(process: Events, stacks: Stacks, kinds: Kinds, trained_share: float) -> tuple[Call, ...]:
-    """Counts are for a mean step: training steps and others are listened to apart, and weighed by their shares."""
-    looks = process.all("listened")
-    modes = collections.Counter(look["trained"] for look in looks)
+    """Counts are for a mean step: training steps and others are traced apart, and weighed by their shares."""
+    traced = process.all(events.TracedStep)
+    modes = collections.Counter(step.trained for step in traced)
     seen: dict[tuple[Call, bool], dict[int, list[float]]] = collections.defaultdict(dict)
-    for index, look in enumerate(looks):
-        for number, name, kind, blocking, pinned, count, size, _, copying in look["calls"]:
-            rows = seen[_call(stacks[number], name, kind, blocking, pinned), look["trained"]]
-            rows[index] = [before + more for before, more in zip(rows.get(index, [0, 0, 0]), (count, size, copying))]
+    for index, step in enumerate(traced):
+        for made in step.calls:
+            rows = seen[_call(stacks[made.stack], made), step.trained]
+            amounts = made.times, made.size, made.copying
+            rows[index] = [before + more for before, more in zip(rows.get(index, [0, 0, 0]), amounts)]
     calls = []
     for (call, trained), rows in seen.items():
         weight = (
@@ -29,20 +30,20 @@ def calls_of(process: Events, stacks: Stacks, kinds: Kinds, trained_share: float
         )
         count, size, copying = (weight * median(column) for column in zip(*rows.values()))
         calls.append(replace(call, count=count, size=size, copy_seconds=copying))
-    blocked = [stacks[number] for hold in process.all("hold") for number in hold["blocked"]]
+    blocked = [stacks[number] for step in process.all(events.CalibrationStep) for number in step.blocked]
     hidden = {stack.location: stack for stack in blocked if stack.leaf and stack.leaf[:2] in kinds.blocked}
     calls += [Call("", "wait", location, None, inside=stack.library_call) for location, stack in hidden.items()]
     return tuple(calls)
 
 
-def _call(stack: Stack, name: str, kind: Any, blocking: bool, pinned: bool) -> Call:
+def _call(stack: Stack, made: events.Calls) -> Call:
     return Call(
-        name,
-        kind,
+        made.name,
+        made.kind,
         stack.location,
         None,
-        blocking=blocking,
-        pinned=pinned,
+        blocking=made.blocking,
+        pinned=made.pinned,
         inside=stack.library_call,
         in_loader=stack.passes(FETCHING, everywhere=True),
         code=stack.leaf.code if stack.leaf else "",

@@ -9,7 +9,7 @@ from typing import Iterable, Sequence
 from gpuwhy.analyse.frames import Stack, Stacks
 from gpuwhy.analyse.kinds import Kinds, activity_of
 from gpuwhy.facts.job import Call, Cost, Kind
-from gpuwhy.record.reader import Event
+from gpuwhy.record import events
 
 FEW_SAMPLES = 0.04  # seconds
 UNEXPLAINED = 0.5  # of the idle time; from here on the samples are not believed on any line
@@ -35,11 +35,11 @@ class Site:
         )
 
 
-def sites_of(intervals: Sequence[Event], stacks: Stacks, kinds: Kinds) -> list[Site]:
+def sites_of(intervals: Sequence[events.Interval], stacks: Stacks, kinds: Kinds) -> list[Site]:
     """Samples say how the time is divided. The timers say how much there is, in loaders and outside them."""
     found: dict[tuple[int, str, int], Site] = {}
     for interval in intervals:
-        for number, phase, model, seconds, idle, late, cpu in interval["sites"]:
+        for number, phase, model, seconds, idle, late, cpu in interval.sites:
             site = found.setdefault((number, phase, model), Site(stacks[number], phase, model))
             site.seconds, site.idle, site.late, site.cpu = (
                 site.seconds + seconds,
@@ -50,9 +50,9 @@ def sites_of(intervals: Sequence[Event], stacks: Stacks, kinds: Kinds) -> list[S
     sites = list(found.values())
     if sum(site.seconds for site in sites if site.phase != "loading") < FEW_SAMPLES and kinds.model_calls:
         sites = _all_in_the_model(sites, kinds)
-    steps = sum(interval["steps"] for interval in intervals)
-    waited = sum(row[1] for interval in intervals for row in interval["loaders"].values()) / steps
-    whole = sum(interval["seconds"] for interval in intervals) / steps
+    steps = sum(interval.steps for interval in intervals)
+    waited = sum(use.wait for interval in intervals for use in interval.loaders.values()) / steps
+    whole = sum(interval.seconds for interval in intervals) / steps
     for in_loader, seconds in ((True, waited), (False, max(0.0, whole - waited))):
         part = [site for site in sites if (site.phase == "loading") == in_loader]
         sampled = sum(site.seconds for site in part)
@@ -68,17 +68,17 @@ def sites_of(intervals: Sequence[Event], stacks: Stacks, kinds: Kinds) -> list[S
 
 
 def _all_in_the_model(sites: list[Site], kinds: Kinds) -> list[Site]:
-    """A handful of samples would blame whichever line they happened to meet."""
+    """Charge the time to the model's call, since a handful of samples would blame whichever line they met."""
     few = [site for site in sites if site.phase != "loading"]
     idle = (
         sum(site.idle for site in few) / sum(site.seconds for site in few) if sum(site.seconds for site in few) else 1.0
     )
-    whole = Site(kinds.model_calls[-1], "backward", seconds=1.0, idle=1.0 if kinds.held else idle, cpu=1.0)
+    whole = Site(kinds.model_calls[-1], "backward", seconds=1.0, idle=1.0 if kinds.calibrated else idle, cpu=1.0)
     return [whole, *(site for site in sites if site.phase == "loading")]
 
 
 def count_copies_as_idle(sites: list[Site], calls: Iterable[Call]) -> None:
-    """A stream that is copying seems busy, though no kernel runs."""
+    """Add the time of copies to the idle time: a stream that is copying seems busy, though no kernel runs."""
     for call in calls:
         there = [site for site in sites if site.kind == "copying" and site.stack.location == call.location]
         missing = call.copy_seconds - sum(site.idle for site in there) * call.blocking

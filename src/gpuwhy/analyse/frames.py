@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from typing import Any, Iterable, NamedTuple
+from typing import Iterable, NamedTuple
 
 from gpuwhy.frameworks import FRAMEWORKS
 from gpuwhy.location import Location
+from gpuwhy.record import events
 from gpuwhy.record.reader import Events
 
 _LIBRARIES = {"torch", "torchvision", "torchaudio", *(name for known in FRAMEWORKS for name in known.packages)}
@@ -44,12 +45,12 @@ class Frame(NamedTuple):
         return Location(self.file, self.line or None, self.code or None)
 
 
-def frame_of(event: dict[str, Any]) -> Frame:
-    return Frame(*(event[field] for field in Frame._fields))
+def frame_of(event: events.Frame) -> Frame:
+    return Frame(event.file, event.line or 0, event.code, event.function, event.module, event.installed)
 
 
 class Stack:
-    """Innermost first."""
+    """A call stack, innermost frame first. `own` are the user's frames, and `inside` those that they call."""
 
     def __init__(self, frames: Iterable[Frame], called_from: Stack | None = None) -> None:
         """A worker's stack begins in a library, so it needs the one from which the worker was started."""
@@ -73,7 +74,7 @@ class Stack:
 
     @property
     def caller(self) -> Location | None:
-        """A comprehension or a lambda is called from its own line."""
+        """The user's line that called `location`. A comprehension or a lambda is called from its own line."""
         return next((frame.location for frame in self.own if frame.location != self.location), None)
 
     @property
@@ -123,13 +124,15 @@ def _is_command(frame: Frame) -> bool:
 
 
 class Stacks:
+    """A process's call stacks, by id. One that was not recorded is empty."""
+
     def __init__(self, process: Events) -> None:
-        self._frames = {event["id"]: frame_of(event) for event in process.all("frame")}
-        self._numbers = {event["id"]: event["frames"] for event in process.all("stack")}
+        self._frames = {event.id: frame_of(event) for event in process.all(events.Frame)}
+        self._numbers = {event.id: event.frames for event in process.all(events.Stack)}
         self._made: dict[int | None, Stack] = {}
 
     def __getitem__(self, number: int | None) -> Stack:
         if number not in self._made:
-            numbers = self._numbers.get(number, ())
+            numbers = [] if number is None else self._numbers.get(number, [])
             self._made[number] = Stack(self._frames[frame] for frame in numbers if frame in self._frames)
         return self._made[number]

@@ -13,60 +13,58 @@ from gpuwhy.analyse.gpu_readings import gpus_of
 from gpuwhy.analyse.loaders import loaders_of, made_loaders
 from gpuwhy.analyse.memory import memory_of
 from gpuwhy.analyse.period import period_of, timed_part
-from gpuwhy.analyse.source import read_source
 from gpuwhy.analyse.startup import startup_of
 from gpuwhy.analyse.steady import Steady
 from gpuwhy.analyse.step_timing import with_timing
-from gpuwhy.analyse.troubles import crash_of
+from gpuwhy.analyse.symptoms import crash_of
 from gpuwhy.facts.job import Allowance, Job, Model, Note, Switch
 from gpuwhy.facts.machine import Machine
 from gpuwhy.location import Location
 from gpuwhy.probe.names import MIN_STEPS
-from gpuwhy.record.reader import Event, Events, Record
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events, Record
 
 MIN_STEADY_STEPS = 4
 _VARIABLE_SWITCHES = ("CUDA_LAUNCH_BLOCKING", "PYTORCH_NO_CUDA_MEMORY_CACHING", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def steps_of(process: Events) -> int:
-    counted = sum(interval["steps"] for interval in process.all("stretch")) + bool(process.all("model"))
-    return int(process.last("end").get("steps", counted))
+    if process.end:
+        return process.end.steps
+    return sum(interval.steps for interval in process.all(events.Interval)) + bool(process.all(events.Model))
 
 
-def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, steady: Steady) -> Job:
-    start, settings = process.last("start"), process.last("settings")
-    source = record.supervisor.last("source") or read_source(process)
+def job_of(
+    record: Record, process: Events, machine: Machine, stacks: Stacks, steady: Steady, source: events.Source
+) -> Job:
+    start = process.start
     steps = steps_of(process)
-    # An early probe only noted that it could not tell the steps of several threads apart.
-    has_timing = steps >= MIN_STEPS and steady.steps >= MIN_STEADY_STEPS and not process.all("threads")
-    timed = timed_part(process, stacks, steady.total("span") if has_timing else None)
-    began = next((interval["start"] for interval in (timed or steady).intervals), None)
+    # An older record only notes that the steps of several threads could not be told apart.
+    has_timing = steps >= MIN_STEPS and steady.steps >= MIN_STEADY_STEPS and not process.all(events.Threads)
+    timed = timed_part(process, stacks, steady.seconds if has_timing else None)
+    began = timed[0].start if timed else steady.intervals[0].start if steady.intervals else None
     job = Job(
         steps=steps,
-        trains=bool(process.last("end").get("trained"))
-        or any(interval["trained"] for interval in process.all("stretch")),
-        startup=began and began - record.manifest["started"],
+        trains=bool(process.end and process.end.trained)
+        or any(interval.trained for interval in process.all(events.Interval)),
+        startup=began and began - record.manifest.started,
         preparations=startup_of(record, process, stacks, began) if began else (),
         models=_models(process, stacks, steady, source),
         gpus=gpus_of(process, machine),
-        loaders=loaders_of(process, record.workers, stacks, steady),
+        loaders=loaders_of(process, record.workers_beside(process), stacks, steady),
         made_loaders=made_loaders(process, stacks),
         cores=cores_of(process, record.supervisor, steady),
         switches=_switches(process, stacks),
-        settings={
-            **{name: settings.get(name) for name in ("threads", "benchmark", "tf32", "compiled", "autocast_dtype")},
-            "deterministic": settings.get("deterministic"),
-            "autocast": _mixes_precision(process) or settings.get("autocast"),
-        },
+        settings=_settings(process),
         framework=_framework(process, stacks),
         notes=_notes(process, stacks),
-        config={name: Location(*place) for name, place in source["config"].items()},
-        threaded=bool(process.all("threads")) or any(one["threaded"] for one in process.all("slice")),
-        notebook=start["notebook"],
-        never_moves=source.get("never_moves", False),
-        guarded=source["guarded"],
+        config={name: Location(*place) for name, place in source.config.items()},
+        threaded=bool(process.all(events.Threads)) or any(one.threaded for one in process.all(events.Slice)),
+        notebook=start.notebook,
+        never_moves=source.never_moves,
+        guarded=source.guarded,
         crash=crash_of(record, process, stacks),
-        rank=int(start["variables"]["RANK"]) if start["variables"].get("RANK", "").isdigit() else None,
+        rank=int(start.variables["RANK"]) if start.variables.get("RANK", "").isdecimal() else None,
     )
     job = replace(job, generates=not job.trains and _generates(process, stacks))
     job = replace(job, memory=memory_of(record, process, stacks, job))
@@ -79,40 +77,56 @@ def job_of(record: Record, process: Events, machine: Machine, stacks: Stacks, st
 
 
 def _ends_serving(process: Events) -> bool:
-    """Its steady steps then only warmed it up."""
-    last = process.last("slice")
-    return bool(last and last["threaded"] and last["serves"] and not process.last("end").get("trained"))
+    """Whether the job went on to serve requests, so that its steps were only a warm-up."""
+    last = process.last(events.Slice)
+    return bool(last and last.threaded and last.serves and not (process.end and process.end.trained))
 
 
-def _models(process: Events, stacks: Stacks, steady: Steady, source: Event) -> tuple[Model, ...]:
-    """The primary model has the most weights among those that the steady run calls, in training if it trains."""
-    calls: collections.Counter[str] = collections.Counter()
+def _settings(process: Events) -> dict[str, Any]:
+    last = process.last(events.Settings)
+    return {
+        "threads": last and last.threads,
+        "benchmark": last and last.benchmark,
+        "tf32": last and last.tf32,
+        "compiled": last and last.compiled,
+        "autocast_dtype": last and last.autocast_dtype,
+        "deterministic": last and last.deterministic,
+        "autocast": _mixes_precision(process) or (last and last.autocast),
+    }
+
+
+def _models(process: Events, stacks: Stacks, steady: Steady, source: events.Source) -> tuple[Model, ...]:
+    """The models in use. First comes the one with most weights among those that the steps call often."""
+    calls: collections.Counter[int] = collections.Counter()
     for interval in [
-        interval for interval in steady.intervals if interval["trained"] == interval["steps"]
+        interval for interval in steady.intervals if interval.trained == interval.steps
     ] or steady.intervals:
-        calls.update(interval["models"])
+        calls.update(interval.models)
     models = [
         Model(
-            event["id"],
-            event["name"],
-            tuple(event["devices"]),
-            stacks[event["stack"]].location,
-            event["batch_device"],
-            event["parameters"],
-            event["dtype"],
-            event.get("convolutional", False),
-            event.get("quantized", False),
-            tuple(event.get("replicas", ())),
-            tuple(event.get("spilled", ())),
-            **_made(source["made"].get(str(event["id"]))),
-            checkpointed=event.get("checkpointed", False),
-            flat=event.get("flat", False),
-            by_library=any(frame.package != "torch" for frame in stacks[event["stack"]].inside),
-            calls=calls[str(event["id"])],
+            event.id,
+            event.name,
+            event.devices,
+            stacks[event.stack].location,
+            event.batch_device,
+            event.parameters,
+            event.dtype,
+            event.convolutional,
+            event.quantized,
+            event.replicas,
+            event.spilled,
+            checkpointed=event.checkpointed,
+            flat=event.flat,
+            by_library=any(frame.package != "torch" for frame in stacks[event.stack].inside),
+            calls=calls[event.id],
         )
-        for event in process.all("model")
+        for event in process.all(events.Model)
     ]
-    models = [model for model in models if not _is_dry_run(model, models, process)]
+    models = [
+        _with_source(model, source.made.get(model.number))
+        for model in models
+        if not _is_dry_run(model, models, process)
+    ]
     most = max((model.calls for model in models), default=0)
     used = [model for model in models if model.calls or not most]
     return tuple(sorted(used, key=lambda model: (model.calls < most / 20, -model.parameters, -model.number)))
@@ -127,59 +141,53 @@ def _is_dry_run(model: Model, models: list[Model], process: Events) -> bool:
         for other in models
         if set(other.devices) - {"cpu", "meta"}
     )
-    calls = sum(interval["models"].get(str(model.number), 0) for interval in process.all("stretch"))
+    calls = sum(interval.models.get(model.number, 0) for interval in process.all(events.Interval))
     return moved and calls < MIN_STEPS
 
 
-def _made(found: Event | None) -> dict[str, Any]:
-    if not found:
-        return {}
-    made_at = Location(found["file"], found["line"], found["code"])
-    chosen_at = Location(**found["moved"]) if found.get("moved") else None
-    return {
-        "variable": found["variable"],
-        "made_at": made_at,
-        "device_chosen_at": chosen_at,
-        "batch_variables": tuple(found["batch"]),
-    }
+def _with_source(model: Model, made: events.ModelMade | None) -> Model:
+    if not made:
+        return model
+    made_at = Location(made.file, made.line, made.code)
+    return replace(
+        model, variable=made.variable, made_at=made_at, device_chosen_at=made.moved, batch_variables=made.batch
+    )
 
 
 def _framework(process: Events, stacks: Stacks) -> str | None:
-    steps = [stacks[model["stack"]] for model in process.all("model")]
+    steps = [stacks[model.stack] for model in process.all(events.Model)]
     drivers = [known for known in frameworks.FRAMEWORKS if any(stack.passes(known.drives, True) for stack in steps)]
-    made = {note["name"] for note in process.all("note")}
+    made = {note.name for note in process.all(events.Note)}
     drivers += [known for known in frameworks.FRAMEWORKS if known.marked_by in made]
     return drivers[0].name if drivers else None
 
 
 def _mixes_precision(process: Events) -> bool:
-    """Accelerate does so inside the forward pass, where the probe sees it only if the model has layers."""
-    return any(note["values"].get("native_amp") for note in process.all("note"))
+    """Whether Accelerate applies autocast. It does so inside the forward pass, where the probe may not see it."""
+    return any(note.values.get("native_amp") for note in process.all(events.Note))
 
 
 def _generates(process: Events, stacks: Stacks) -> bool:
-    return any(stacks[model["stack"]].passes(("transformers.generation",), True) for model in process.all("model"))
+    return any(stacks[model.stack].passes(("transformers.generation",), True) for model in process.all(events.Model))
 
 
 def _notes(process: Events, stacks: Stacks) -> tuple[Note, ...]:
     notes = []
-    for event in process.all("note"):
-        stack = stacks[event["stack"]]
-        notes.append(
-            Note(event["name"], stack.location, stack.inside[0].module if stack.inside else None, event["values"])
-        )
+    for event in process.all(events.Note):
+        stack = stacks[event.stack]
+        notes.append(Note(event.name, stack.location, stack.inside[0].module if stack.inside else None, event.values))
     return tuple(notes)
 
 
 def _switches(process: Events, stacks: Stacks) -> dict[str, Switch]:
     """What was on during the steps, and the last line that set it."""
-    settings = process.all("settings")[-1:]
-    set_at = {event["name"]: stacks[event["stack"]] for event in (*process.all("switch"), *process.all("variable"))}
-    on: dict[str, str | None] = {
-        name: None for event in settings for name in ("anomaly", "profiler", "threads") if event[name]
-    }
-    variables = {**(settings[0]["variables"] if settings else {}), **process.last("driver").get("variables", {})}
-    if process.all("driver") and "CUDA_LAUNCH_BLOCKING" not in process.last("driver")["variables"]:
+    settings, driver = process.last(events.Settings), process.last(events.DriverStart)
+    changes: list[events.Switch | events.Variable] = [*process.all(events.Switch), *process.all(events.Variable)]
+    set_at = {event.name: stacks[event.stack] for event in changes}
+    modes = {"anomaly": settings.anomaly, "profiler": settings.profiler, "threads": True} if settings else {}
+    on: dict[str, str | None] = {name: None for name in modes if modes[name]}
+    variables = {**(settings.variables if settings else {}), **(driver.variables if driver else {})}
+    if driver and "CUDA_LAUNCH_BLOCKING" not in driver.variables:
         variables.pop("CUDA_LAUNCH_BLOCKING", None)  # set after CUDA started, it does nothing
     on.update({name: variables[name] for name in _VARIABLE_SWITCHES if name in variables})
     switches = {}
@@ -191,15 +199,14 @@ def _switches(process: Events, stacks: Stacks) -> dict[str, Switch]:
 
 
 def _allowance(job: Job, record: Record, process: Events, steady: Steady) -> Allowance | None:
-    deadline = record.supervisor.last("deadline").get("time")
-    planned = frameworks.named(job.framework).planned_steps(job) or process.last("plan").get("steps")
-    counter = "trained" if job.trains else "steps"
-    finished = (
-        process.all("end") and not process.last("end")["stopped"] and not record.supervisor.last("exit").get("signals")
-    )
-    if not deadline or not planned or not steady.total(counter) or finished:
+    """The time that the job still needs, against what its Slurm allocation has left."""
+    deadline, plan = record.supervisor.last(events.Deadline), process.last(events.Plan)
+    planned = frameworks.named(job.framework).planned_steps(job) or (plan.steps if plan else None)
+    timed = steady.trained if job.trains else steady.steps
+    finished = process.end and not process.end.stopped and not (record.exit and record.exit.signals)
+    if not deadline or not planned or not timed or finished:
         return None
-    last = process.all("stretch")[-1]
-    now, done = last["start"] + last["seconds"], sum(interval[counter] for interval in process.all("stretch"))
-    needed = (planned - done) * steady.total("span") / steady.total(counter)
-    return Allowance(deadline - now, needed, now - record.manifest["started"], planned)
+    intervals = process.all(events.Interval)
+    now, done = intervals[-1].end, sum(one.trained if job.trains else one.steps for one in intervals)
+    needed = (planned - done) * steady.seconds / timed
+    return Allowance(deadline.time - now, needed, now - record.manifest.started, planned)

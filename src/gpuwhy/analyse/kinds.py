@@ -10,6 +10,7 @@ from gpuwhy.analyse.frames import DRIVERS, Frame, Stack, Stacks
 from gpuwhy.facts.job import MANY_COPIES, Activity, Kind
 from gpuwhy.frameworks import FRAMEWORKS
 from gpuwhy.probe.names import LARGE_COPY
+from gpuwhy.record import events
 from gpuwhy.record.reader import Events
 
 RUNNING = 0.5  # of a core; launching keeps its thread busier than that
@@ -82,27 +83,29 @@ def activity_of(stack: Stack) -> Activity | None:
 
 
 class Kinds:
+    """Classifies one process's stacks, by their lines and by what the probe saw those do."""
+
     def __init__(self, process: Events, stacks: Stacks, feeding: Mapping[str, Sequence[int]], on_gpu: bool) -> None:
         self._feeding, self._on_gpu = feeding, on_gpu
-        self.model_calls = [stacks[model["stack"]] for model in process.all("model")]
+        self.model_calls = [stacks[model.stack] for model in process.all(events.Model)]
         self._model_lines = {_place(stack.leaf) for stack in self.model_calls}
-        self._anomaly = any(settings["anomaly"] for settings in process.all("settings"))
+        self._anomaly = any(settings.anomaly for settings in process.all(events.Settings))
         self._votes: collections.Counter[tuple[str, int]] = collections.Counter()
-        for vote in process.all("vote"):
-            self._votes[_place(stacks[vote["stack"]].leaf)] += (
-                2 if vote["launches"] else -1
+        for vote in process.all(events.Vote):
+            self._votes[_place(stacks[vote.stack].leaf)] += (
+                2 if vote.launches else -1
             )  # not every kernel makes a tensor
         self._calls: dict[tuple[str, int], tuple[Kind, float]] = {}
-        for look in process.all("listened"):
-            self._learn(look["calls"], stacks)
-        stood = (stacks[number] for hold in process.all("hold") for number in hold["blocked"])
+        for step in process.all(events.TracedStep):
+            self._learn(step.calls, stacks)
+        stood = (stacks[number] for step in process.all(events.CalibrationStep) for number in step.blocked)
         blocked = {_place(stack.leaf) for stack in stood if _may_wait(stack)}
         blocked -= _asleep(process, stacks) if blocked else set()
         self.blocked = {place for place in blocked if self._votes[place] >= 0 and place not in self._calls}
-        self.held = bool(process.all("hold"))
-        self._listened = any(look["wrapped"] for look in process.all("listened"))
+        self.calibrated = bool(process.all(events.CalibrationStep))
+        self._traced = any(step.wrapped for step in process.all(events.TracedStep))
 
-    def _learn(self, calls: list[list], stacks: Stacks) -> None:  # type: ignore[type-arg]
+    def _learn(self, calls: Sequence[events.Calls], stacks: Stacks) -> None:
         for number, name, direction, _, _, count, size, seconds, _ in calls:
             place = _place(stacks[number].leaf)
             many = direction == "upload" and count >= MANY_COPIES
@@ -147,7 +150,7 @@ class Kinds:
         if _place(leaf) in self._calls:
             kind, seconds = self._calls[_place(leaf)]
             return kind if seconds >= OWN_SHARE * line_seconds or self._votes[_place(leaf)] > 0 else None
-        if self._listened:
+        if self._traced:
             return None
         return "waiting" if _WAITS.search(leaf.code) else "copying" if _COPIES.search(leaf.code) else None
 
@@ -175,8 +178,8 @@ class Kinds:
 def _asleep(process: Events, stacks: Stacks) -> set[tuple[str, int]]:
     """Lines that go on waiting when the GPU is idle, so for something else: a timer, a lock, a socket."""
     totals: dict[tuple[str, int], list[float]] = {}
-    for interval in process.all("stretch"):
-        for number, _, _, seconds, idle, _, cpu in interval["sites"]:
+    for interval in process.all(events.Interval):
+        for number, _, _, seconds, idle, _, cpu in interval.sites:
             row = totals.setdefault(_place(stacks[number].leaf), [0.0, 0.0, 0.0])
             row[:] = row[0] + seconds, row[1] + idle, row[2] + cpu
     return {
@@ -187,7 +190,7 @@ def _asleep(process: Events, stacks: Stacks) -> set[tuple[str, int]]:
 
 
 def _may_wait(stack: Stack) -> bool:
-    """Any launch stands still once a held stream's queue is full. Few of torch's own layers ever wait otherwise."""
+    """Whether the line can synchronize. In a calibration step any launch stands still once the queue is full."""
     leaf = stack.leaf
     if leaf is None or activity_of(stack) in ("sleeping", "reading", "collecting"):
         return False

@@ -10,68 +10,73 @@ from gpuwhy.analyse.steady import Steady, started_once
 from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.job import Loader, WorkerPool
 from gpuwhy.frameworks import FRAMEWORKS
-from gpuwhy.record.reader import Event, Events
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events
 
 
 def loaders_of(process: Events, workers: Events, stacks: Stacks, steady: Steady) -> tuple[Loader, ...]:
-    loaders = [_loader(event, process, workers, stacks, steady) for event in process.all("loader")]
+    loaders = [_loader(event, process, workers, stacks, steady) for event in process.all(events.Loader)]
     return tuple(sorted(loaders, key=lambda loader: -loader.wait))
 
 
 def made_loaders(process: Events, stacks: Stacks) -> tuple[MadeLoader, ...]:
-    return tuple(_made(event, process, stacks) for event in process.all("made"))
+    return tuple(_made(event, process, stacks) for event in process.all(events.LoaderMade))
 
 
-def _made(event: Event, process: Events, stacks: Stacks) -> MadeLoader:
-    courses = {one["course"] for one in process.all("dataset") if one["stack"] == event["stack"]}
-    changes = event["told_the_epoch"] or bool(courses & {"altered", "grown"})
+def _made(event: events.LoaderMade, process: Events, stacks: Stacks) -> MadeLoader:
+    courses = {one.course for one in process.all(events.DatasetSeen) if one.stack == event.stack}
+    changes = event.told_the_epoch or bool(courses & {"altered", "grown"})
     return MadeLoader(
-        event["stack"],
-        tuple(frame.location for frame in stacks[event["stack"]].own),
-        event["kind"],
-        event["dataset"],
-        event["repeats"],
-        event["on_gpu"],
-        event["holds_file"],
-        event["unpicklable"],
-        event["draws"],
+        event.stack,
+        tuple(frame.location for frame in stacks[event.stack].own),
+        event.kind,
+        event.dataset,
+        event.repeats,
+        event.on_gpu,
+        event.holds_file,
+        event.unpicklable if isinstance(event.unpicklable, str) else None,
+        event.draws,
         grows="grown" in courses,
         changes=changes or (False if "same" in courses else None),
         remade="remade" in courses,
     )
 
 
-def _loader(event: Event, process: Events, workers: Events, stacks: Stacks, steady: Steady) -> Loader:
-    rows = [interval["loaders"].get(str(event["id"])) for interval in steady.intervals]
+def _loader(event: events.Loader, process: Events, workers: Events, stacks: Stacks, steady: Steady) -> Loader:
+    rows = [interval.loaders.get(event.id) for interval in steady.intervals]
     batches, wait, epochs, between, trained = (sum(row[column] for row in rows if row) for column in range(5))
-    pids = {pid for pool in process.all("crew") if pool["loader"] == event["id"] for pid in pool["pids"]}
-    reports = [report for report in workers.all("worker") if report["pid"] in pids]
-    made = sum(report["batches"] for report in reports)
-    seconds = sum(report["seconds"] for report in reports) / made if made else None
-    restarting = event["workers"] and event["id"] not in started_once(process) and epochs
-    counted = next((epoch["batches"] for epoch in process.all("epoch") if epoch["loader"] == event["id"]), None)
+    pids = {pid for pool in process.all(events.WorkerPool) if pool.loader == event.id for pid in pool.pids}
+    reports = [report for report in workers.all(events.Worker) if report.pid in pids]
+    made = sum(report.batches for report in reports)
+    seconds = sum(report.seconds for report in reports) / made if made else None
+    restarting = event.workers and event.id not in started_once(process) and epochs
+    counted = next((epoch.batches for epoch in process.all(events.Epoch) if epoch.loader == event.id), None)
     steps = steady.steps or 1
     return Loader(
-        made_at=stacks[event["stack"]].location,
-        used_at=stacks[event["used_at"]].location,
+        made_at=stacks[event.stack].location,
+        used_at=stacks[event.used_at].location,
         builder=_builder(event, stacks),
-        maker=_maker(stacks[event["stack"]]),
+        maker=_maker(stacks[event.stack]),
         made=tuple(
             _made(made, process, stacks)
-            for made in process.all("made")
-            if made["stack"] == event["stack"] and (made["stack"] is not None or made["dataset"] == event["dataset"])
+            for made in process.all(events.LoaderMade)
+            if made.stack == event.stack and (made.stack is not None or made.dataset == event.dataset)
         ),
-        maker_takes=tuple(event.get("maker_takes", ())),
-        **{name: event[name] for name in ("dataset", "workers", "persistent", "pinned", "in_background")},
+        maker_takes=event.maker_takes,
+        dataset=event.dataset,
+        workers=event.workers,
+        persistent=event.persistent,
+        pinned=event.pinned,
+        in_background=event.in_background,
         # A framework's own kind of loader only looks iterable to torch, and shares out its data itself.
-        iterable=event["iterable"] and not any(framework.owns_loader(event["kind"]) for framework in FRAMEWORKS),
-        on_gpu=event["on_gpu"] or any(batch["loader"] == event["id"] for batch in process.all("gpu_batch")),
-        holds_file=event.get("holds_file", False),
+        iterable=event.iterable and not any(framework.owns_loader(event.kind) for framework in FRAMEWORKS),
+        on_gpu=event.on_gpu or any(batch.loader == event.id for batch in process.all(events.GpuBatch)),
+        holds_file=event.holds_file,
         trains=trained > batches / 2,
-        spawns=event["start_method"] != "fork",
-        batch_size=event["batch_size"],
-        file_system=event["file_system"],
-        epoch_batches=counted or event["length"],
+        spawns=event.start_method != "fork",
+        batch_size=event.batch_size,
+        file_system=event.file_system,
+        epoch_batches=counted or event.length,
         batches=batches / steps,
         wait=wait / steps,
         edge_wait=between / steps,
@@ -81,15 +86,15 @@ def _loader(event: Event, process: Events, workers: Events, stacks: Stacks, stea
         batch_seconds=_working_seconds(reports) / made
         if made
         else wait / batches
-        if batches and not event["workers"]
+        if batches and not event.workers
         else None,
-        pool=_pool(reports, made, stacks[event["used_at"]]) if made else None,
+        pool=_pool(reports, made, stacks[event.used_at]) if made else None,
     )
 
 
-def _builder(event: Event, stacks: Stacks) -> str | None:
+def _builder(event: events.Loader, stacks: Stacks) -> str | None:
     for framework in FRAMEWORKS:
-        if framework.owns_loader(event["kind"]) or stacks[event["stack"]].passes(framework.builds_loaders):
+        if framework.owns_loader(event.kind) or stacks[event.stack].passes(framework.builds_loaders):
             return framework.name
     return None
 
@@ -99,13 +104,13 @@ def _maker(stack: Stack) -> str | None:
     return stack.inside[-1].function if stack.own and stack.library_call else None
 
 
-def _working_seconds(reports: Sequence[Event]) -> float:
-    return float(sum(max(report["thread"], report["seconds"] - report["queued"]) for report in reports))
+def _working_seconds(reports: Sequence[events.Worker]) -> float:
+    return float(sum(max(report.thread, report.seconds - report.queued) for report in reports))
 
 
-def _pool(reports: Sequence[Event], batches: int, used_at: Stack) -> WorkerPool:
-    seconds = sum(report["seconds"] for report in reports)
-    sampled = sum(report["sampled"] for report in reports)
+def _pool(reports: Sequence[events.Worker], batches: int, used_at: Stack) -> WorkerPool:
+    seconds = sum(report.seconds for report in reports)
+    sampled = sum(report.sampled for report in reports)
     scale = seconds / sampled / batches if sampled else 0.0
     sites = [
         Site(
@@ -116,12 +121,12 @@ def _pool(reports: Sequence[Event], batches: int, used_at: Stack) -> WorkerPool:
             kind="loading",
         )
         for report in reports
-        for frames, time, cpu in report["sites"]
+        for frames, time, cpu in report.sites
     ]
     return WorkerPool(
         costs=costs_of(sites),
-        cpus=len({cpu for report in reports for cpu in report["cpus"]}),
-        threads=max(report["threads"] for report in reports),
-        cores=sum(report["process"] for report in reports) / (_working_seconds(reports) or 1),
-        queued=sum(report["queued"] for report in reports) / (seconds or 1),
+        cpus=len({cpu for report in reports for cpu in report.cpus}),
+        threads=max(report.threads for report in reports),
+        cores=sum(report.process for report in reports) / (_working_seconds(reports) or 1),
+        queued=sum(report.queued for report in reports) / (seconds or 1),
     )

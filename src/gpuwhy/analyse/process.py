@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Iterable
 
 from gpuwhy.analyse import gpu_readings
 from gpuwhy.analyse.endings import ending_of, hang_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.job import job_of
-from gpuwhy.analyse.run import Run, run_of
+from gpuwhy.analyse.run import Environment, Run, environment_of, run_of
 from gpuwhy.analyse.setup import install_of, launch_of
-from gpuwhy.analyse.steady import steady_part
-from gpuwhy.analyse.troubles import symptoms_of
+from gpuwhy.analyse.source import source_of
+from gpuwhy.analyse.steady import Steady, steady_part
+from gpuwhy.analyse.symptoms import symptoms_of
 from gpuwhy.analyse.windows import windows_use
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.logs import Logs
 from gpuwhy.facts.machine import Gpu, Machine
-from gpuwhy.record.frozen import thaw
+from gpuwhy.record import events
 from gpuwhy.record.reader import Events, Record
 
 
 @dataclass(frozen=True)
 class Subject:
+    """A process that a report is about. Outside analyse/, use only `facts` and the properties."""
+
     record: Record  # as it holds on the machine of the process
     process: Events
     facts: Facts
+    stacks: Stacks
+    steady: Steady
+    source: events.Source
     programs: tuple[Program, ...] = ()  # all that the command ran, this one among them, if there were several
 
     @property
@@ -34,9 +41,13 @@ class Subject:
         assert self.facts.job
         return self.facts.job
 
-    @property
+    @cached_property
     def run(self) -> Run:
         return run_of(self.record, self.process)
+
+    @property
+    def environment(self) -> Environment:
+        return environment_of(self.record, self.process)
 
     @property
     def died(self) -> bool:
@@ -46,7 +57,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class Program:
-    """One of several that a command ran."""
+    """One of several programs that a command ran."""
 
     name: str | None  # of its script
     seconds: float  # from its first step to its last
@@ -55,25 +66,27 @@ class Program:
 
 
 def machine_of(record: Record) -> Machine:
-    return thaw(record.supervisor.last("machine").get("machine")) or Machine()
+    stored = record.supervisor.last(events.MachineFacts)
+    return stored.machine if stored else Machine()
 
 
 def subject_of(record: Record, process: Events, processes: int, used: Iterable[Gpu]) -> Subject:
-    """`processes` take steps on this machine, and have `used` these GPUs."""
+    """`processes` is the number that take steps on this machine, and `used` are their GPUs."""
     machine, stacks, steady = machine_of(record), Stacks(process), steady_part(process)
-    job = job_of(record, process, machine, stacks, steady)
+    source = source_of(record, process, stacks)
+    job = job_of(record, process, machine, stacks, steady, source)
     ending = ending_of(record, process)
     hang = hang_of(record, process, ending)
     if job.crash or hang or (ending and ending.how == "failed"):
         job = _placed_at_its_end(job, process, stacks)
-    traces = [gpu_readings.during(gpu_readings.readings_of(gpu, record.supervisor), steady) for gpu in job.gpus]
+    traces = [gpu_readings.during(gpu_readings.readings_of(gpu, record.supervisor), steady.windows) for gpu in job.gpus]
     logs = Logs(
         tuple(gpu_readings.trace_of(gpu, trace) for gpu, trace in zip(job.gpus, traces) if trace and job.timing)
     )
     distinct = {gpu.uuid or (gpu.index, gpu.name, gpu.cuda_index): gpu for gpu in (*used, *job.gpus)}
     more = tuple(gpu for gpu in distinct.values() if gpu not in job.gpus)
     job = replace(job, processes=processes, gpus=job.gpus + more)
-    symptoms = symptoms_of(record, process, job, machine)
+    symptoms = symptoms_of(record, process, stacks, job, machine)
     if hang or (ending and ending.how == "asked"):  # a SIGKILL then has a likelier reason than a lack of RAM
         symptoms = tuple(symptom for symptom in symptoms if symptom.details.get("by") != "signal")
     facts = Facts(
@@ -83,23 +96,31 @@ def subject_of(record: Record, process: Events, processes: int, used: Iterable[G
         symptoms,
         logs,
         job,
-        windows=windows_use(record, process, job, machine),
+        windows=windows_use(record, process, steady, job, machine),
         ending=ending,
         hang=hang,
     )
-    return Subject(record, process, facts)
+    return Subject(record, process, facts, stacks, steady, source)
 
 
 def _placed_at_its_end(job: Job, process: Events, stacks: Stacks) -> Job:
-    """Many models are tried on the CPU before they are moved. In a job that dies early, those calls are the most."""
-    if job.device != "cpu" or not process.all("cuda"):
+    """The job with its model where it last was.
+
+    Many models are tried on the CPU before they are moved. In a job that dies early, those calls are the majority.
+    """
+    if job.device != "cpu" or not process.all(events.CudaStart):
         return job
     model = job.models[0]
-    same = [one for one in process.all("model") if (one["name"], one["parameters"]) == (model.name, model.parameters)]
+    same = [one for one in process.all(events.Model) if (one.name, one.parameters) == (model.name, model.parameters)]
     last = same[-1]
-    if "cpu" not in last["devices"]:
-        where = {"devices": tuple(last["devices"]), "batch_device": last["batch_device"]}
-        moved = replace(model, number=last["id"], called_at=stacks[last["stack"]].location, **where)
+    if "cpu" not in last.devices:
+        moved = replace(
+            model,
+            number=last.id,
+            called_at=stacks[last.stack].location,
+            devices=last.devices,
+            batch_device=last.batch_device,
+        )
         return replace(job, models=(moved, *(one for one in job.models[1:] if one.number != moved.number)), timing=None)
     tried = (
         not job.trains and not job.timing and model.batch_device == "cpu" and not (job.crash and job.crash.left_on_cpu)

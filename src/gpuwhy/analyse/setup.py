@@ -9,60 +9,69 @@ from gpuwhy.analyse.frames import Stacks
 from gpuwhy.facts.install import Install, Kernel, Torch
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.launch import VARIABLES, VISIBLE_DEVICES, Accelerate, LateSetting, Launch, Setting
-from gpuwhy.record.frozen import thaw
-from gpuwhy.record.reader import Event, Events, Record
+from gpuwhy.record import events, nodes
+from gpuwhy.record.reader import Events, Record
 
 
 def install_of(record: Record, process: Events, job: Job) -> Install:
-    start, said = process.last("start"), process.last("torch")
-    install: Install = thaw(record.supervisor.last("install").get("install")) or Install()
-    install = replace(install, python=start["python"], python_version=tuple(start["python_version"]))
+    start, said, stored = process.start, process.last(events.Torch), record.supervisor.last(events.InstallFacts)
+    install = stored.install if stored else Install()
+    install = replace(install, python=start.python, python_version=tuple(start.python_version))
     if not said:
         return install
-    worked = job.steps > 1 or (bool(job.gpus) and not process.all("error"))
+    worked = job.steps > 1 or (bool(job.gpus) and not process.all(events.Error))
     kernels = [Kernel(f"cuda:{gpu.cuda_index}", gpu.name, gpu.capability) for gpu in job.gpus if worked]
     kernels += [Kernel(job.device)] if worked and job.device and job.device.startswith(("mps", "xpu")) else []
-    major, _, minor = (said["cuda"] or "").partition(".")
+    cuda, available = process.last(events.CudaStart), process.last(events.CudaAvailable)
+    built_for, backends = process.last(events.Architectures), process.last(events.Backends)
+    major, _, minor = (said.cuda or "").partition(".")
     torch = replace(
         install.torch or Torch(),
-        version=said["version"],
+        version=said.version,
         cuda=(int(major), int(minor.partition(".")[0] or 0)) if major else None,
-        hip=said["hip"],
+        hip=said.hip,
         cuda_built=bool(major),
-        cuda_available=True if process.all("cuda") else process.last("available").get("value"),
-        device_count=process.last("cuda").get("count"),
-        architectures=tuple(process.last("architectures").get("of") or said.get("architectures") or ()) or None,
-        mps_available=process.last("backends").get("mps"),
-        xpu_available=process.last("backends").get("xpu"),
+        cuda_available=True if cuda else available.value if available else None,
+        device_count=cuda.count if cuda else None,
+        architectures=tuple((built_for and built_for.of) or said.architectures or ()) or None,
+        mps_available=backends.mps if backends else None,
+        xpu_available=backends.xpu if backends and backends.xpu != "" else None,
         kernels=tuple(kernels),
     )
     return replace(install, torch=torch, torch_missing=False)
 
 
 def launch_of(record: Record, process: Events, stacks: Stacks, job: Job) -> Launch:
-    start, driver = process.last("start"), process.last("driver")
-    accelerate: Accelerate | None = thaw(record.supervisor.last("accelerate").get("facts"))
-    shell: Mapping[str, Setting] = thaw(record.supervisor.last("shell").get("variables", {}))
-    changes = process.all("variable")
-    in_time = [change for change in changes if not driver or change["position"] < driver["position"]]
-    values = driver.get("variables") or {
-        **start["variables"],
-        **{change["name"]: change["value"] for change in in_time},
-    }
+    driver, changes = process.last(events.DriverStart), process.all(events.Variable)
+    launcher, inherited = record.supervisor.last(events.AccelerateFacts), record.supervisor.last(events.ShellFacts)
+    accelerate, shell = launcher.facts if launcher else None, inherited.variables if inherited else {}
+    afterwards = process.after(driver, events.Variable) if driver else []
+    in_time = changes[: len(changes) - len(afterwards)]
+    expected = {**process.start.variables, **{change.name: change.value for change in in_time}}
+    values = (driver and driver.variables) or expected
     variables = {}
     for name in VARIABLES:
-        change = next((change for change in reversed(in_time) if change["name"] == name), None)
+        change = next((change for change in reversed(in_time) if change.name == name), None)
         if name in values and (not name.startswith("ACCELERATE") or job.note("accelerator") or job.note("arguments")):
-            own = change and change["value"] == values[name] and _by_script(change, stacks)
+            own = change and change.value == values[name] and _by_script(change, stacks)
             variables[name] = own or _inherited(name, values, shell, accelerate)
-    late = next((change for change in changes[len(in_time) :] if change["name"] == VISIBLE_DEVICES), None)
-    # A job may set it for the processes that it starts, and not compute itself.
-    too_late = LateSetting(_by_script(late, stacks), stacks[driver["stack"]].location) if late and job.steps else None
-    return Launch(variables, too_late, accelerate)
+    late = next((change for change in afterwards if change.name == VISIBLE_DEVICES), None)
+    if not driver or not late or not job.steps:  # a job may set it for the processes that it starts, and not compute
+        return Launch(variables, None, accelerate)
+    return Launch(variables, LateSetting(_by_script(late, stacks), stacks[driver.stack].location), accelerate)
 
 
-def _by_script(change: Event, stacks: Stacks) -> Setting:
-    return Setting(change["value"], "script", stacks[change["stack"]].location)
+def environment_to_examine(record: Record, process: Events) -> tuple[str, Mapping[str, str], bool] | None:
+    """For a job on this machine that did not get its GPU: its Python, its variables, and whether CUDA is in doubt."""
+    worked = process.last(events.Device) and (bool(process.all(events.Interval)) or not process.all(events.Error))
+    if worked or nodes.is_elsewhere(record, process) or not process.start.python:
+        return None
+    torch, variables = process.last(events.Torch), (process.last(events.DriverStart) or process.start).variables
+    return process.start.python, variables, bool(torch and torch.cuda and not process.all(events.CudaStart))
+
+
+def _by_script(change: events.Variable, stacks: Stacks) -> Setting:
+    return Setting(change.value, "script", stacks[change.stack].location)
 
 
 def _inherited(

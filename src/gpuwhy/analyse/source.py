@@ -10,43 +10,58 @@ import linecache
 import os
 import re
 import warnings
-from typing import Any, Iterable, Iterator
+from typing import Collection, Iterable, Iterator, Mapping
 
 from gpuwhy.analyse.frames import Frame, Stacks
+from gpuwhy.location import Location
 from gpuwhy.probe.names import QUOTED
-from gpuwhy.record.reader import Events
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events, Record
 
 _MUTATORS = ("append", "extend", "insert", "update", "add", "copy_")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def read_source(process: Events) -> dict[str, Any]:
-    stacks = Stacks(process)
-    callers = {frame for model in process.all("model") for frame in stacks[model["stack"]].own}
-    trees = {file: _parse(file) for file in {frame.file for frame in callers}}
+def source_of(record: Record, process: Events, stacks: Stacks) -> events.Source:
+    """As it was stored when the job ended, or else from the files as they are now."""
+    own = [one.source for one in record.supervisor.all(events.ProgramSource) if one.of == process.file]
+    return own[-1] if own else record.supervisor.last(events.Source) or _read_source(process, stacks)
+
+
+def _read_source(process: Events, stacks: Stacks) -> events.Source:
+    calls = {model.id: stacks[model.stack].own for model in process.all(events.Model)}
+    callers = {frame for frames in calls.values() for frame in frames}
+    trees = _trees(callers)
     script = next((trees[frame.file] for frame in callers if frame.module == "__main__"), None)
-    made = {}
-    for model in process.all("model"):
-        for frame in stacks[model["stack"]].own[:1]:
-            made[str(model["id"])] = _model_made(trees[frame.file], frame)
-    return {
-        "made": made,
-        "never_moves": bool(trees) and all(tree and not _mentions_devices(tree) for tree in trees.values()),
-        "config": _config_entries(process),
-        "feeding": feeding_of(callers),
-        "guarded": script
-        and any(isinstance(node, ast.If) and "__main__" in ast.dump(node.test) for node in script.body),
-    }
+    return events.Source(
+        made={number: _model_made(trees[frames[0].file], frames[0]) for number, frames in calls.items() if frames},
+        config=_config_entries(process),
+        feeding=_feeding(callers, trees),
+        guarded=_has_main_guard(script) if script else None,
+        never_moves=bool(trees) and all(tree and not _mentions_devices(tree) for tree in trees.values()),
+        of=process.file,
+    )
 
 
-def feeding_of(callers: Iterable[Frame]) -> dict[str, list[int]]:
+def _has_main_guard(script: ast.Module) -> bool:
+    return any(isinstance(node, ast.If) and "__main__" in ast.dump(node.test) for node in script.body)
+
+
+def feeding_of(callers: Collection[Frame]) -> dict[str, list[int]]:
     """By file, the lines whose results flow into the models that these lines call."""
+    return _feeding(callers, _trees(callers))
+
+
+def _feeding(callers: Iterable[Frame], trees: Mapping[str, ast.Module | None]) -> dict[str, list[int]]:
     feeding: dict[str, set[int]] = {}
     for frame in callers:
-        tree = _parse(frame.file)
-        if tree:
+        if tree := trees[frame.file]:
             feeding.setdefault(frame.file, set()).update(_feeding_lines(tree, frame))
     return {file: sorted(lines) for file, lines in feeding.items()}
+
+
+def _trees(frames: Iterable[Frame]) -> dict[str, ast.Module | None]:
+    return {file: _parse(file) for file in {frame.file for frame in frames}}
 
 
 def _parse(file: str) -> ast.Module | None:
@@ -61,7 +76,7 @@ def _parse(file: str) -> ast.Module | None:
 
 
 def _is_move(node: ast.AST) -> bool:
-    """`.to()` also changes a type."""
+    """Whether it is a call that moves something to a device. `.to()` may only change a type."""
     if not isinstance(node, ast.Call) or getattr(node.func, "attr", "") not in ("to", "cuda", "cpu"):
         return False
     given = [ast.dump(argument) for argument in (*node.args, *node.keywords)]
@@ -72,18 +87,23 @@ def _mentions_devices(tree: ast.Module) -> bool:
     return any(_is_move(node) or getattr(node, "arg", None) in ("device", "device_map") for node in ast.walk(tree))
 
 
-def _config_entries(process: Events) -> dict[str, list[Any]]:
+def _config_entries(process: Events) -> dict[str, tuple[str, int]]:
     """The file and line of each entry, where a framework noted the name of a config that is written in Python."""
-    files = {value for note in process.all("note") for key, value in note["values"].items() if key.endswith("filename")}
+    files = {
+        str(value)
+        for note in process.all(events.Note)
+        for key, value in note.values.items()
+        if key.endswith("filename")
+    }
     entries = {}
     for file in sorted(os.path.abspath(file) for file in files):
         for node in getattr(_parse(file), "body", ()):
             for name in _names(*getattr(node, "targets", ())):
-                entries[name] = [file, node.lineno]
+                entries[name] = file, node.lineno
     return entries
 
 
-def _model_made(tree: ast.Module | None, frame: Frame) -> dict[str, Any] | None:
+def _model_made(tree: ast.Module | None, frame: Frame) -> events.ModelMade | None:
     """The variable that this line calls, and the one statement in the file that builds it."""
     called = re.findall(r"(?<![\w.])(\w+)\(", frame.code)
     built = [
@@ -97,17 +117,11 @@ def _model_made(tree: ast.Module | None, frame: Frame) -> dict[str, Any] | None:
         return None
     name, node = max(built, key=lambda pair: pair[1].lineno)
     code = linecache.getline(frame.file, node.lineno).strip()[:QUOTED]
-    return {
-        "variable": name,
-        "file": frame.file,
-        "line": node.lineno,
-        "code": code,
-        "batch": _batch(tree, frame, name),
-        "moved": _device_chosen(tree, frame.file, name, node),
-    }
+    moved = _device_chosen(tree, frame.file, name, node)
+    return events.ModelMade(name, frame.file, node.lineno, code, tuple(_batch(tree, frame, name)), moved)
 
 
-def _device_chosen(tree: ast.Module | None, file: str, model: str, made: ast.Assign) -> dict[str, Any] | None:
+def _device_chosen(tree: ast.Module | None, file: str, model: str, made: ast.Assign) -> Location | None:
     """Where the script says which device the model goes to: in its `.to(...)`, or in the variable given to that."""
     nodes = list(ast.walk(tree)) if tree else []
     moves = [
@@ -121,7 +135,7 @@ def _device_chosen(tree: ast.Module | None, file: str, model: str, made: ast.Ass
     given = {getattr(argument, "id", None) for argument in moves[0].args[:1]}
     assigned = [node for node in nodes if isinstance(node, ast.Assign) and _names(*node.targets) & given]
     line = max((node.lineno for node in assigned), default=moves[0].lineno)
-    return {"file": file, "line": line, "code": linecache.getline(file, line).strip()[:QUOTED]}
+    return Location(file, line, linecache.getline(file, line).strip()[:QUOTED])
 
 
 def _batch(tree: ast.Module | None, frame: Frame, model: str) -> list[str]:

@@ -9,7 +9,8 @@ from typing import Iterator
 from gpuwhy.analyse.frames import Stack, Stacks
 from gpuwhy.facts.job import Preparation, StartupKind
 from gpuwhy.location import Location
-from gpuwhy.record.reader import Event, Events, Record
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events, Record
 
 # The first that fits: a library function that is running, or the text of a line of the user's.
 _KINDS: tuple[tuple[StartupKind, tuple[str, ...], str], ...] = (
@@ -71,15 +72,15 @@ def kind_of(stack: Stack) -> StartupKind | None:
     return next(by_library, None) or next(by_line, None)
 
 
-def is_preparing(one: Event, stacks: Stacks) -> bool:
+def is_preparing(one: events.Slice, stacks: Stacks) -> bool:
     """Whether a slice went mostly to what a job does once."""
-    seconds = [(row[2], kind_of(stacks[row[0]]) in _PREPARING) for row in one["sites"]]
+    seconds = [(row.seconds, kind_of(stacks[row.stack]) in _PREPARING) for row in one.sites]
     return 2 * sum(part for part, preparing in seconds if preparing) > sum(part for part, _ in seconds)
 
 
 def startup_of(record: Record, process: Events, stacks: Stacks, end: float) -> tuple[Preparation, ...]:
-    """The longest first. They add up to the time from the command's start to `end`. Empty if it was not sampled."""
-    if not any(one["start"] < end for one in process.all("slice")):
+    """The parts of the time from the command's start to `end`, the longest first. Empty if it was not sampled."""
+    if not any(one.start < end for one in process.all(events.Slice)):
         return ()
     seconds: dict[StartupKind, collections.Counter[Location | None]] = collections.defaultdict(collections.Counter)
     for kind, location, more in _parts(record, process, stacks, end):
@@ -91,18 +92,19 @@ def startup_of(record: Record, process: Events, stacks: Stacks, end: float) -> t
 def _parts(
     record: Record, process: Events, stacks: Stacks, end: float
 ) -> Iterator[tuple[StartupKind, Location | None, float]]:
-    began, asked = record.manifest["started"], process.last("start")["time"]
-    imported = process.last("torch").get("time") or asked
-    stepping = min((interval["start"] + interval["seconds"] for interval in process.all("stretch")), default=end)
+    began, asked = record.manifest.started, process.start.time
+    torch = process.last(events.Torch)
+    imported = torch.time if torch else asked
+    stepping = min((interval.end for interval in process.all(events.Interval)), default=end)
     yield "before_torch", None, asked - began
     yield "imports", None, imported - asked
     unseen = end - imported
-    for one in process.all("slice"):
-        inside = max(0.0, min(one["seconds"], end - one["start"]))
-        unseen, whole = unseen - inside, sum(row[2] for row in one["sites"])
-        for number, phase, sampled, _, _ in one["sites"] if inside and whole else ():
+    for one in process.all(events.Slice):
+        inside = max(0.0, min(one.seconds, end - one.start))
+        unseen, whole = unseen - inside, sum(row.seconds for row in one.sites)
+        for number, phase, sampled, _, _ in one.sites if inside and whole else ():
             stack = stacks[number]
-            in_steps = phase in ("forward", "backward") or one["start"] >= stepping
+            in_steps = phase in ("forward", "backward") or one.start >= stepping
             yield kind_of(stack) or ("first_steps" if in_steps else "other"), stack.location, inside * sampled / whole
     yield "other", None, max(0.0, unseen)
 

@@ -1,4 +1,4 @@
-"""The steady run in figures, and the lines that its time goes to."""
+"""The step time and GPU utilization after warm-up, and the lines that the time goes to."""
 
 from __future__ import annotations
 
@@ -14,35 +14,40 @@ from gpuwhy.analyse.steady import Steady
 from gpuwhy.analyse.trend import trend_of
 from gpuwhy.facts.job import Activity, Job, StepTiming
 from gpuwhy.location import Location
-from gpuwhy.record.reader import Event, Events, Record
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events, Record
 
 MANY_CALLS = 100  # fewer short ones give too few samples
 _SAMPLING = ("torch.utils.data.dataloader:_next_index",)
 
 
-def with_timing(job: Job, record: Record, process: Events, stacks: Stacks, steady: Steady, source: Event) -> Job:
-    on_cuda = all(interval["on_gpu"] for interval in steady.intervals)
-    kinds = Kinds(process, stacks, source["feeding"], on_cuda)
+def with_timing(
+    job: Job, record: Record, process: Events, stacks: Stacks, steady: Steady, source: events.Source
+) -> Job:
+    on_cuda = steady.on_gpu
+    kinds = Kinds(process, stacks, source.feeding, on_cuda)
     sites = costs.sites_of(steady.intervals, stacks, kinds)
     on_cpu = {model.number for model in job.models if model.devices == ("cpu",)}
     for site in sites:
         site.kind = "computing" if site.kind == "launching" and site.model in on_cpu else site.kind
-    calls = calls_of(process, stacks, kinds, steady.total("trained") / steady.steps)
+    calls = calls_of(process, stacks, kinds, steady.trained / steady.steps)
     costs.count_copies_as_idle(sites, calls)
-    steps, step = steady.steps, steady.total("span") / steady.steps
+    steps, step = steady.steps, steady.seconds / steady.steps
     timing = StepTiming(
         steps,
         step,
-        samples=None if process.all("mixed") else steady.total("samples") / steps or None,
+        samples=None
+        if process.all(events.MixedBatches)
+        else sum(one.samples for one in steady.intervals) / steps or None,
         epoch=_epoch(job, step),
-        queued=min(step, steady.usage("queued") / steps),
-        process_cpu=steady.usage("process") / steps,
-        thread_cpu=steady.usage("thread") / steps,
+        queued=min(step, steady.cpu_seconds(lambda use: use.queued) / steps),
+        process_cpu=steady.cpu_seconds(lambda use: use.process) / steps,
+        thread_cpu=steady.cpu_seconds(lambda use: use.thread) / steps,
         pause=_pause(steady.pause, stacks) if steady.pause else None,
         imports=steady.imports,
     )
     if job.gpus:
-        timing = _with_busy_share(timing, job, record, process, steady, sites)
+        timing = _with_utilization(timing, job, record, process, steady, sites)
     if timing.busy is not None and on_cuda:
         costs.settle(sites, step - timing.gpu)
     else:
@@ -60,15 +65,17 @@ def with_timing(job: Job, record: Record, process: Events, stacks: Stacks, stead
     )
 
 
-def _with_busy_share(
+def _with_utilization(
     timing: StepTiming, job: Job, record: Record, process: Events, steady: Steady, sites: list[Site]
 ) -> StepTiming:
     readings = gpu_readings.readings_of(job.gpus[0], record.supervisor)
     probed = busy.measure(process, steady, sites, None)
-    others = other_processes.other_processes_of(record, process, readings, steady, probed.share if probed else None)
+    others = other_processes.other_processes_of(
+        record, process, readings, steady.windows, probed.share if probed else None
+    )
     spread = len(job.gpus) > 1 and not any(model.replicas for model in job.models)  # its GPUs work in turn
-    periods = [period for reading in readings for period in reading["busy"]]
-    measured = probed if others or spread else busy.measure(process, steady, sites, busy.nvml_reading(periods, steady))
+    nvml = busy.nvml_reading(readings, steady.windows)
+    measured = probed if others or spread else busy.measure(process, steady, sites, nvml)
     if measured is None:
         return timing
     timing = replace(timing, busy=measured.share, busy_range=measured.range, busy_source=measured.source)
@@ -84,8 +91,8 @@ def _epoch(job: Job, step: float) -> float | None:
 
 
 def _cpu_call(on_cpu: set[int], sites: Sequence[Site], steady: Steady, timing: StepTiming) -> float | None:
-    """With its share of the backward pass and the optimizer, and without waits for a core."""
-    calls = sum(interval["models"].get(str(number), 0) for interval in steady.intervals for number in on_cpu)
+    """Seconds for one call of a model on the CPU, with its share of the backward pass and without waits for a core."""
+    calls = sum(interval.models.get(number, 0) for interval in steady.intervals for number in on_cpu)
     seconds = sum(site.seconds for site in sites if site.kind == "computing") * (1 - timing.queued / timing.step)
     return seconds * timing.steps / calls if calls >= MANY_CALLS else None
 
@@ -94,6 +101,6 @@ def _seconds_in(model: int, sites: Sequence[Site]) -> float:
     return sum(site.seconds for site in sites if site.model == model and site.phase == "forward")
 
 
-def _pause(interval: Event, stacks: Stacks) -> tuple[float, Location | None, Activity | None]:
-    busiest = stacks[max(interval["sites"], key=lambda row: row[3], default=[None])[0]]
-    return interval["longest"], busiest.location, activity_of(busiest)
+def _pause(interval: events.Interval, stacks: Stacks) -> tuple[float, Location | None, Activity | None]:
+    busiest = stacks[max(interval.sites, key=lambda row: row.seconds).stack if interval.sites else None]
+    return interval.longest, busiest.location, activity_of(busiest)

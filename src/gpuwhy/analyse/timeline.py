@@ -6,12 +6,12 @@ import collections
 from typing import Iterator, Sequence
 
 from gpuwhy.analyse.costs import Site, sites_of
-from gpuwhy.analyse.frames import Stack, Stacks
+from gpuwhy.analyse.frames import Stack
 from gpuwhy.analyse.kinds import Kinds
-from gpuwhy.analyse.source import read_source
-from gpuwhy.analyse.steady import Steady, steady_part
-from gpuwhy.facts.job import Job, Kind, StepTiming
-from gpuwhy.record.reader import Event, Events, Record
+from gpuwhy.analyse.process import Subject
+from gpuwhy.analyse.steady import Steady
+from gpuwhy.facts.job import Kind, StepTiming
+from gpuwhy.record import events
 from gpuwhy.report import BUSY, OTHER_PROCESSES, Column
 
 MOST_COLUMNS = 100
@@ -30,41 +30,40 @@ class _SteadyKinds(Kinds):
         return self.known[stack, phase]
 
 
-def timeline_of(record: Record, process: Events, job: Job) -> tuple[Column, ...]:
+def timeline_of(subject: Subject) -> tuple[Column, ...]:
     """Samples say when each kind of work left the GPU idle. The report's own figures say how much there was in all."""
+    job, steady, stacks = subject.job, subject.steady, subject.stacks
     if not job.timing:
         return ()
-    steady, stacks = steady_part(process), Stacks(process)
-    feeding = (record.supervisor.last("source") or read_source(process))["feeding"]
-    kinds = _SteadyKinds(process, stacks, feeding, all(interval["on_gpu"] for interval in steady.intervals))
+    kinds = _SteadyKinds(subject.process, stacks, subject.source.feeding, steady.on_gpu)
     kinds.known = {}
     sites_of(steady.intervals, stacks, kinds)
-    parts = [Steady(group) for group in _grouped(steady) if any(interval["span"] for interval in group)]
+    parts = [Steady(group) for group in _grouped(steady)]
     sites = [sites_of(part.intervals, stacks, kinds) for part in parts]
     totals: dict[str, float] = collections.defaultdict(float)
     for cost in job.costs:
         totals[cost.kind] += cost.idle * steady.steps
     idle = {kind: _shared_out(kind, total, parts, sites) for kind, total in totals.items()}
-    began = record.manifest["started"]
+    began = subject.run.started
     return tuple(
         Column(
             part.windows[0][0] - began,
             part.windows[-1][1] - began,
-            part.total("span"),
-            _shares({kind: seconds[index] / part.total("span") for kind, seconds in idle.items()}, job.timing),
+            part.seconds,
+            _shares({kind: seconds[index] / part.seconds for kind, seconds in idle.items()}, job.timing),
         )
         for index, part in enumerate(parts)
     )
 
 
-def _grouped(steady: Steady) -> Iterator[tuple[Event, ...]]:
+def _grouped(steady: Steady) -> Iterator[tuple[events.Interval, ...]]:
     """A column ends when it is long enough, or at a gap that is large enough to be seen."""
-    length = max(SHORTEST, steady.total("span") / MOST_COLUMNS)
-    group: list[Event] = []
+    length = max(SHORTEST, steady.seconds / MOST_COLUMNS)
+    group: list[events.Interval] = []
     for interval in steady.intervals:
         if group:
-            gap = interval["start"] - group[-1]["start"] - group[-1]["seconds"]
-            if gap > length or sum(one["span"] for one in group) >= length:
+            gap = interval.start - group[-1].start - group[-1].seconds
+            if gap > length or sum(one.span for one in group) >= length:
                 yield tuple(group)
                 group = []
         group.append(interval)
@@ -84,7 +83,7 @@ def _shared_out(kind: str, total: float, parts: Sequence[Steady], sites: Sequenc
     if sum(idle) >= total:
         return _scaled(idle, total)
     room = [max(0.0, spent - lost) for spent, lost in zip(seconds("seconds"), idle)]
-    more = _scaled(room if sum(room) else [part.total("span") for part in parts], total - sum(idle))
+    more = _scaled(room if sum(room) else [part.seconds for part in parts], total - sum(idle))
     return [lost + missed for lost, missed in zip(idle, more)]
 
 

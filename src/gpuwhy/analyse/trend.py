@@ -10,7 +10,8 @@ from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.kinds import Kinds
 from gpuwhy.analyse.steady import Steady
 from gpuwhy.facts.job import Cost, Trend
-from gpuwhy.record.reader import Event, Events
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events
 
 MIN_STEPS = 32
 MIN_SECONDS = 0.5
@@ -33,7 +34,7 @@ def trend_of(process: Events, supervisor: Events, steady: Steady, stacks: Stacks
     before, after = (costs_of(sites_of(quarter, stacks, kinds)) for quarter in (quarters[0], quarters[-1]))
     growth = _growth(before, after)
     # With the GPU as busy as ever, it is the GPU's own work that has grown, and the line only waits for it.
-    on_host = growth and (growth.idle > (late - early) / 4 or not quarters[-1][0]["on_gpu"])
+    on_host = growth and (growth.idle > (late - early) / 4 or not quarters[-1][0].on_gpu)
     # A machine's own speed drifts, and then every line takes somewhat longer.
     was = sum(
         cost.seconds for cost in before if growth and (cost.kind, cost.location) == (growth.kind, growth.location)
@@ -54,46 +55,44 @@ def trend_of(process: Events, supervisor: Events, steady: Steady, stacks: Stacks
     )
 
 
-def _comparable(process: Events, steady: Steady) -> list[Event]:
+def _comparable(process: Events, steady: Steady) -> list[events.Interval]:
     """Steps of one kind, away from the ends of epochs, and after the batches that were made in advance."""
-    trains = steady.total("trained") > 0
-    skip = PREFETCHED * max((loader["workers"] for loader in process.all("loader")), default=0)
+    trains = steady.trained > 0
+    skip = PREFETCHED * max((loader.workers for loader in process.all(events.Loader)), default=0)
     kept = []
     for interval in steady.intervals:
-        alike = interval["trained"] == (interval["steps"] if trains else 0)
-        restarts = sum(row[3] for row in interval["loaders"].values()) > interval["span"] / 4 and interval["steps"] > 1
-        skip -= interval["steps"]
+        alike = interval.trained == (interval.steps if trains else 0)
+        restarts = sum(use.edge_wait for use in interval.loaders.values()) > interval.span / 4 and interval.steps > 1
+        skip -= interval.steps
         if alike and not restarts and skip < 0:
             kept.append(interval)
     return kept
 
 
-def _quarters(intervals: Sequence[Event]) -> list[list[Event]]:
-    steps = sum(interval["steps"] for interval in intervals)
-    if steps < MIN_STEPS or sum(interval["span"] for interval in intervals) < MIN_SECONDS:
+def _quarters(intervals: Sequence[events.Interval]) -> list[list[events.Interval]]:
+    steps = sum(interval.steps for interval in intervals)
+    if steps < MIN_STEPS or sum(interval.span for interval in intervals) < MIN_SECONDS:
         return []
-    quarters: list[list[Event]] = [[], [], [], []]
+    quarters: list[list[events.Interval]] = [[], [], [], []]
     done = 0
     for interval in intervals:
-        quarters[int(4 * (done + interval["steps"] / 2) / steps)].append(interval)
-        done += interval["steps"]
+        quarters[(4 * done + 2 * interval.steps) // steps].append(interval)
+        done += interval.steps
     return quarters if all(quarters) else []
 
 
-def _step(quarter: Sequence[Event]) -> float:
-    """Without its slowest interval, which may hold a checkpoint, and without waits for a core, which come and go."""
-    kept = sorted(quarter, key=lambda interval: interval["longest"])[: -1 if len(quarter) > 3 else None]
-    seconds = sum(
-        max(interval["span"] / 4, interval["span"] - (interval["usage"].get("queued") or 0)) for interval in kept
-    )
-    return float(seconds / sum(interval["steps"] for interval in kept))
+def _step(quarter: Sequence[events.Interval]) -> float:
+    """The mean step, without the slowest interval, which may hold a checkpoint, and without waits for a core."""
+    kept = sorted(quarter, key=lambda interval: interval.longest)[: -1 if len(quarter) > 3 else None]
+    seconds = sum(max(interval.span / 4, interval.span - (interval.usage.queued or 0)) for interval in kept)
+    return seconds / sum(interval.steps for interval in kept)
 
 
-def _on_a_core(quarter: Sequence[Event]) -> float:
-    """Of the time in which the job's thread wanted one. A thread that hardly computes is held up by no crowd."""
+def _on_a_core(quarter: Sequence[events.Interval]) -> float:
+    """The share of the time in which the job's thread wanted a core that it had one. Near 1 if it hardly computes."""
     intervals = Steady(tuple(quarter))
-    running = intervals.usage("thread") + MOSTLY_ASLEEP * intervals.total("span")
-    return running / ((running + intervals.usage("queued")) or 1)
+    running = intervals.cpu_seconds(lambda use: use.thread) + MOSTLY_ASLEEP * intervals.seconds
+    return running / ((running + intervals.cpu_seconds(lambda use: use.queued)) or 1)
 
 
 def _growth(before: Sequence[Cost], after: Sequence[Cost]) -> Cost | None:
@@ -105,7 +104,7 @@ def _growth(before: Sequence[Cost], after: Sequence[Cost]) -> Cost | None:
     return max(grown, key=lambda cost: cost.idle + cost.seconds, default=None)
 
 
-def _ram_growth(supervisor: Events, quarters: Sequence[Sequence[Event]]) -> float | None:
-    start, end = quarters[0][0]["start"], quarters[-1][-1]["start"]
-    sizes = [reading["ram"] for reading in supervisor.all("load") if start <= reading["time"] <= end]
+def _ram_growth(supervisor: Events, quarters: Sequence[Sequence[events.Interval]]) -> float | None:
+    start, end = quarters[0][0].start, quarters[-1][-1].start
+    sizes = [reading.ram for reading in supervisor.all(events.Load) if start <= reading.time <= end]
     return float(sizes[-1] - sizes[0]) if len(sizes) > 1 else None

@@ -15,7 +15,7 @@ from gpuwhy.errors import GpuwhyError
 from gpuwhy.record.writer import open_record
 from gpuwhy.render.streams import drop_unwritten, say
 from gpuwhy.report import Report
-from gpuwhy.runner.inside import SelfWatch, already_watched
+from gpuwhy.runner.in_process import InProcessRun, already_watched
 
 _NESTED = "This block is part of a job that gpuwhy watches already, and is covered by that report."
 
@@ -25,7 +25,7 @@ class Observation:
 
     def __init__(self, show: bool = True, record: str | None = None) -> None:
         self._show, self._record = show, record
-        self._watch: SelfWatch | None = None
+        self._watch: InProcessRun | None = None
         self._report: Shown | None = None
         self._depth = 0
 
@@ -54,7 +54,7 @@ class Observation:
         if trouble or "SLURM_JOB_ID" in os.environ:
             say(trouble or f"recording to {writer and writer.folder}")
         self._report = _unjudged(trouble or "This is a forked process: the report is made in its parent.")
-        self._watch = SelfWatch(writer) if writer else None
+        self._watch = InProcessRun(writer) if writer else None
 
     def end(self, error: BaseException | None, lives_on: bool = True) -> None:
         watch, self._watch = self._watch, None

@@ -10,7 +10,7 @@ import sys
 from typing import NoReturn, Sequence
 
 from gpuwhy.cli import output
-from gpuwhy.errors import GpuwhyError
+from gpuwhy.errors import GpuwhyError, as_a_bug
 from gpuwhy.render.streams import drop_unwritten
 from gpuwhy.version import __version__
 
@@ -87,6 +87,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if _reader_left(error):
             return 0
         output.say(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+        return CANNOT_WORK
+    except Exception as error:
+        output.say(as_a_bug(error))
         return CANNOT_WORK
     finally:
         drop_unwritten(sys.stdout, sys.stderr)

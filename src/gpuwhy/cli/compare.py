@@ -18,9 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     from gpuwhy.record import nodes
-    from gpuwhy.record.damage import minding_damage
     from gpuwhy.reports.compare.report import compare
 
-    first, second = nodes.find_pair(options.a, options.b)
-    with minding_damage([*first, *second]):
-        return output.emit(compare(first, second), options)
+    return output.emit(compare(*nodes.find_pair(options.a, options.b)), options)

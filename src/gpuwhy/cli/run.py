@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING, Callable, Iterable, Sequence
 
 from gpuwhy.cli import output, values
-from gpuwhy.errors import GpuwhyError
+from gpuwhy.errors import GpuwhyError, as_a_bug
 
 if TYPE_CHECKING:
     from gpuwhy.record.writer import Writer
@@ -134,4 +134,4 @@ def report(writer: Writer, options: argparse.Namespace, notes: Sequence[str]) ->
     except GpuwhyError as error:
         output.say(str(error))
     except Exception as error:
-        output.say(f"the report could not be made ({error!r}). The job was not affected; its record is {writer.folder}")
+        output.say(f"{as_a_bug(error)} The job was not affected; its record is {writer.folder}")

@@ -25,9 +25,6 @@ def main(options: argparse.Namespace) -> int:
         from gpuwhy.reports.run.records import listing
 
         return output.emit(listing(store.folder_of_records(options.record)), options)
-    from gpuwhy.record.damage import minding_damage
     from gpuwhy.reports.run.report import report_on
 
-    folders = nodes.find_job(options.record, options.all_nodes)
-    with minding_damage(folders):
-        return output.emit(report_on(*folders), options)
+    return output.emit(report_on(*nodes.find_job(options.record, options.all_nodes)), options)

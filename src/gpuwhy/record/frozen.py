@@ -3,36 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Mapping
+import sys
+from typing import Any, ForwardRef, Mapping
 
 from gpuwhy import location
 from gpuwhy.facts import install, launch, machine
 
-_CLASSES: dict[str, Any] = {
-    name: value
-    for module in (install, launch, machine, location)
-    for name, value in vars(module).items()
-    if dataclasses.is_dataclass(value)
-}
-_TAG = "is"
-
 
 def freeze(value: Any) -> Any:
+    """Each dataclass is stored with its name, which earlier versions of gpuwhy read it by."""
     if dataclasses.is_dataclass(value):
         fields = {field.name: freeze(getattr(value, field.name)) for field in dataclasses.fields(value)}
-        return {_TAG: [type(value).__name__], **fields}
+        return {"is": [type(value).__name__], **fields}
     if isinstance(value, Mapping):
         return {key: freeze(item) for key, item in value.items()}
     return [freeze(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
-def thaw(value: Any) -> Any:
-    """A field that the class has since lost is dropped, and one that it has gained gets its default."""
-    if isinstance(value, list):
-        return tuple(thaw(item) for item in value)
-    if not isinstance(value, dict):
-        return value
-    if not isinstance(value.get(_TAG), list):
-        return {key: thaw(item) for key, item in value.items()}
-    kind = _CLASSES[value[_TAG][0]]
-    return kind(**{field.name: thaw(value[field.name]) for field in dataclasses.fields(kind) if field.name in value})
+def resolve_annotations() -> None:
+    """msgspec reads the facts back by their annotations, and before Python 3.10 cannot evaluate `int | None`."""
+    if sys.version_info < (3, 10):
+        from eval_type_backport import eval_type_backport
+
+        for names in map(vars, (install, launch, machine, location)):
+            for kind in filter(dataclasses.is_dataclass, names.values()):
+                for name, text in kind.__annotations__.items():
+                    if isinstance(text, str) and kind.__module__ == names["__name__"]:
+                        kind.__annotations__[name] = eval_type_backport(ForwardRef(text), names, names)

@@ -7,17 +7,19 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.probe.names import GROUP_MARK, TASK_MARK
-from gpuwhy.record import store
-from gpuwhy.record.reader import Events, Record, identity
+from gpuwhy.record import events, store
+from gpuwhy.record.reader import Events, Record
 
 # What a supervisor knows that holds on other machines too.
-_OF_THE_JOB = ("shell", "accelerate", "deadline", "exit", "source", "fault")
+_OF_THE_JOB = (events.ShellFacts, events.AccelerateFacts, events.Deadline, events.Source, events.Fault)
 
 
 def find_job(given: str | None, whole: bool = False) -> list[Path]:
-    """The latest record of a folder comes with the others of its job. One that is named does only for `whole`."""
+    """The records of one job. A record that is given by name comes alone, unless `whole` is set."""
     folder = store.find(given)
     if store.named(given) and not whole:
         return [folder]
@@ -34,7 +36,7 @@ def _job_of(folder: Path, root: Path) -> list[Path]:
 
 
 def find_pair(first: str | None, second: str | None) -> tuple[list[Path], list[Path]]:
-    """With no second, it is the latest run. With no first, or only a folder of runs, the first is the one before."""
+    """The two jobs to compare. The second defaults to the latest, and the first to the one before it."""
     if second is not None or store.named(first):
         pair = find_job(first, whole=True), find_job(second, whole=True)
     else:
@@ -68,7 +70,7 @@ def jobs_in(root: Path) -> list[list[Path]]:
 
 
 def _marks(folder: Path) -> tuple[list[str], str]:
-    """Those of its process groups, and of its Slurm task if it holds one alone."""
+    """The record's process group marks, and its Slurm task mark if it has exactly one."""
     tasks = fnmatch.filter(files := _files(folder), TASK_MARK.format("*", "*"))
     return fnmatch.filter(files, GROUP_MARK.format("?*")), tasks[0] if len(tasks) == 1 else ""
 
@@ -85,18 +87,17 @@ def has_ranks(folder: Path) -> bool:
 
 
 def is_elsewhere(record: Record, process: Events) -> bool:
-    """Whether it ran on another machine than gpuwhy did, as under `gpuwhy run -- srun`."""
-    return bool(record.manifest.get("host", process.host) != process.host)
+    """Whether the process ran on another machine than gpuwhy did, as under `gpuwhy run -- srun`."""
+    return record.manifest.host not in (None, process.host)
 
 
 def seen_from(record: Record, process: Events) -> Record:
-    """Only what holds on the machine of this process."""
-    said = (*record.workers.all("worker"), *record.workers.all("stuck"))
-    workers = Events(event for event in said if event["host"] == process.host)
+    """The record without what was measured on other machines than this process's."""
     here = tuple(other for other in record.processes if other.host == process.host)
     if not is_elsewhere(record, process):
-        return replace(record, processes=here, workers=workers)
-    known = [{**event, "peak": None} for kind in _OF_THE_JOB for event in record.supervisor.all(kind)]
-    supervisor = Events([*known, {"event": "ram", "kills": False}])  # none that gpuwhy could see
-    manifest = {**record.manifest, "started": identity(here[0])["time"]}
-    return replace(record, manifest=manifest, supervisor=supervisor, processes=here, workers=workers)
+        return replace(record, processes=here)
+    known: list[events.Event] = [event for event in record.supervisor if isinstance(event, _OF_THE_JOB)]
+    known += [structs.replace(record.exit, peak=None)] if record.exit else []
+    supervisor = Events([*known, events.Ram(limit=None, kills=False)])  # no kill that gpuwhy could have seen
+    manifest = structs.replace(record.manifest, started=here[0].identity.time)
+    return replace(record, manifest=manifest, supervisor=supervisor, processes=here)

@@ -49,7 +49,7 @@ def create(parent: str | None, environ: Mapping[str, str]) -> Path:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """A reader sees the old file or the new one, never a part."""
+    """Write atomically."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.part")
     try:
         partial.write_text(json.dumps(value), encoding="ascii")
@@ -70,7 +70,7 @@ def find(given: str | None) -> Path:
 
 
 def named(given: str | None) -> Path | None:
-    """The record that is given itself, and not as the latest of a folder."""
+    """The record that `given` names, or None if it names a folder of records."""
     if given is None:
         return None
     path = _locate(given)
@@ -118,7 +118,7 @@ def prune() -> None:
 
 
 def _is_as_made(manifest: Path) -> bool:
-    """A record that the user has named, or linked to from here, is one that they want."""
+    """Whether the record is untouched. One that the user has renamed, or linked to from here, is kept."""
     with contextlib.suppress(*_UNREADABLE):
         fields = json.loads(manifest.read_bytes())
         return "gpuwhy" in fields and fields["name"] == manifest.parent.name and not _is_link(manifest.parent)
@@ -126,12 +126,12 @@ def _is_as_made(manifest: Path) -> bool:
 
 
 def _is_link(folder: Path) -> bool:
-    """Windows' junctions too."""
+    """Whether it is a symbolic link or a Windows junction."""
     return folder.resolve() != folder.parent.resolve() / folder.name
 
 
 def _remove_if_old(folder: Path) -> None:
-    """One that holds anything of someone else's stays whole. The manifest goes last, so that a rest is found again."""
+    """A folder with a file of the user's is kept. The manifest goes last, so that a remainder is found again."""
     files = {file: file.lstat() for file in sorted(folder.iterdir(), key=lambda file: file.name == MANIFEST)}
     if all(
         _is_ours(file.name, status) and time.time() - status.st_mtime > KEPT_DAYS * 86400
@@ -158,7 +158,7 @@ def records_in(root: Path, deep: bool = True) -> list[Path]:
 
 
 def _age(manifest: Path) -> tuple[str, float]:
-    """Not by the file's own time, which copying changes."""
+    """When the run started. The file's own time is not used, since copying changes it."""
     stamp = _STAMPED.match(manifest.parent.name)
     try:
         started = float(json.loads(manifest.read_bytes())["started"])

@@ -19,7 +19,7 @@ NOT_RUNNABLE, NOT_FOUND = 126, 127
 
 
 def resolve(words: Sequence[str]) -> list[str]:
-    """A script is run by the Python that the user would get by typing `python`, unless only ours has torch."""
+    """The command to start. A script gets the Python that typing `python` would give, unless only ours has torch."""
     program = words[0]
     if program.lower().endswith(".ipynb"):
         export = f"jupyter nbconvert --to script {quote_here(program)}"

@@ -14,7 +14,7 @@ FIRST_REVIEW = 2.0
 GROWTH = 1.3
 
 
-class Forewarning:
+class EarlyWarnings:
     def __init__(self, writer: Writer, environ: Mapping[str, str]) -> None:
         self._folder = writer.folder
         self._began, self._due = time.time(), FIRST_REVIEW

@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Mapping, NamedTuple, Sequence
 
-from gpuwhy.analyse import primary_process, subjects
+from gpuwhy.analyse import subjects
 from gpuwhy.analyse.process import Subject
-from gpuwhy.analyse.source import read_source
+from gpuwhy.analyse.setup import environment_to_examine
 from gpuwhy.collect.install import InstallSurvey
 from gpuwhy.collect.machine import MachineSurvey
-from gpuwhy.record import nodes, store
-from gpuwhy.record.damage import minding_damage
+from gpuwhy.record import events, store
 from gpuwhy.record.frozen import freeze
 from gpuwhy.record.writer import Writer
 from gpuwhy.report import Report
@@ -26,15 +25,13 @@ class Conclusion(NamedTuple):
 
 
 def conclude(writer: Writer, environ: Mapping[str, str], notes: Sequence[str] = ()) -> Conclusion:
-    _complete(writer, environ)
+    found = subjects([writer.folder])
+    if found:
+        _store_source(writer, found[0])
+        if _examine(writer, found[0], environ):
+            found = subjects([writer.folder])
     store.prune()
-    with minding_damage([writer.folder]):
-        found = subjects([writer.folder])
-        report = report_of(found, [writer.folder])
-    for program in found[0].programs if found else ():
-        if program.subject:  # its script may have changed by the time of `gpuwhy show`
-            process = program.subject.process
-            writer.add("program", of=process.file, source=read_source(process))
+    report = report_of(found, [writer.folder])
     result = next((finding.id for finding in report.findings if finding.is_problem), report.status)
     writer.add("summary", result=result, **{key: report.metrics.get(key) for key in ("step_ms", "gpu_busy")})
     if writer.failure:
@@ -46,19 +43,23 @@ def conclude(writer: Writer, environ: Mapping[str, str], notes: Sequence[str] = 
     return Conclusion(replace(report, notes=(*report.notes, *notes)), found[0] if found else None)
 
 
-def _complete(writer: Writer, environ: Mapping[str, str]) -> None:
-    primary = primary_process(writer.folder)
-    if primary is None:
-        return
-    record, process = primary
-    writer.add("source", **read_source(process), of=process.file)
-    worked = process.all("card") and (process.all("stretch") or not process.all("error"))
-    if worked or nodes.is_elsewhere(record, process):
-        return
-    # The job did not get its GPU, so look as closely as `check` does.
-    python = process.last("start")["python"]
-    seen = {**environ, **(process.last("driver") or process.last("start"))["variables"]}
+def _store_source(writer: Writer, subject: Subject) -> None:
+    """The scripts may have changed by the time of `gpuwhy show`."""
+    writer.add(**events.stored(subject.source))
+    for program in subject.programs:
+        if program.subject:
+            writer.add(**events.stored(events.ProgramSource(program.subject.source.of or "", program.subject.source)))
+
+
+def _examine(writer: Writer, subject: Subject, environ: Mapping[str, str]) -> bool:
+    """If the job did not get its GPU, look as closely as `check` does. Return whether that was done."""
+    wanted = environment_to_examine(subject.record, subject.process)
+    if not wanted:
+        return False
+    python, variables, cuda_in_doubt = wanted
+    seen = {**environ, **variables}
     install = InstallSurvey(python, seen)
-    if process.last("torch").get("cuda") and not process.all("cuda"):
+    if cuda_in_doubt:
         writer.add("machine", machine=freeze(MachineSurvey(seen).result()))
     writer.add("install", install=freeze(install.result(Path(os.path.abspath(os.curdir)))))
+    return True

@@ -7,16 +7,15 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import json
 import time
-from typing import Dict, Iterator, Tuple
+from typing import Dict, Tuple
 
 import psutil
 
 from gpuwhy.collect import load
-from gpuwhy.probe import names
 from gpuwhy.probe.journal import HOST
-from gpuwhy.record.reader import Event
+from gpuwhy.record import events
+from gpuwhy.record.reader import pauses_in
 from gpuwhy.record.writer import Writer
 from gpuwhy.render.streams import say
 
@@ -32,12 +31,12 @@ class Hangs:
     def __init__(self, writer: Writer, pid: int, patience: float | None) -> None:
         self._writer, self._pid, self._patience = writer, pid, patience
         self._readings: collections.deque[tuple[float, Usage]] = collections.deque()
-        self._hung: Event | None = None  # the first of the processes that wait, as last recorded
+        self._hung: events.Waiting | None = None  # the first of the processes that wait, as last recorded
         if patience:
             writer.add("patience", seconds=patience)
 
     def review(self) -> None:
-        pauses = list(self._pauses())
+        pauses = list(pauses_in(self._writer.folder, HOST))
         if not pauses and not self._hung:
             self._readings.clear()
             return
@@ -47,30 +46,24 @@ class Hangs:
         self._readings.append((time.monotonic(), usage))
         while len(self._readings) > 2 and time.monotonic() - self._readings[1][0] >= patience:
             self._readings.popleft()
-        waiting = waits.overdue([pause for pause in pauses if pause["pid"] in usage], patience)
+        waiting = waits.overdue([pause for pause in pauses if pause.pid in usage], patience)
         hung = self._hung
-        if hung and not any(pause["pid"] == hung["pid"] and pause["seconds"] >= hung["seconds"] for pause in waiting):
-            self._went_on(pauses, gone=hung["pid"] not in usage)
+        if hung and not any(pause.pid == hung.pid and pause.seconds >= hung.seconds for pause in waiting):
+            self._went_on(pauses, gone=hung.pid not in usage)
         elif waiting and (hung or self._is_quiet(pauses, patience)):
             self._record(waiting)
 
     def finish(self) -> None:
-        pauses = list(self._pauses())
+        pauses = list(pauses_in(self._writer.folder, HOST))
         if self._hung and self._has_stepped(pauses):
             self._went_on(pauses, gone=True)
         for pause in pauses[:MOST_RANKS]:
-            self._writer.add("pause", **pause)
+            self._writer.add(**events.stored(pause))
 
-    def _pauses(self) -> Iterator[Event]:
-        with contextlib.suppress(OSError):
-            for path in self._writer.folder.glob(names.PAUSE_FILE.format(f"{HOST}-*")):
-                with contextlib.suppress(OSError, ValueError):
-                    yield json.loads(path.read_bytes())
-
-    def _is_quiet(self, pauses: list[Event], patience: float) -> bool:
-        """A process that waits for its GPU spins, which is no work."""
+    def _is_quiet(self, pauses: list[events.Pause], patience: float) -> bool:
+        """Whether no process of the job has worked for `patience` seconds. Spinning for the GPU is no work."""
         (began, before), (now, after) = self._readings[0], self._readings[-1]
-        spinning, seconds = {pause["pid"] for pause in pauses if pause["gpu"]}, now - began
+        spinning, seconds = {pause.pid for pause in pauses if pause.gpu}, now - began
         return seconds >= patience and all(
             cpu - before.get(pid, (0, 0))[0] < WORKING * seconds
             and moved - before.get(pid, (0, 0))[1] < TRANSFERRING * seconds
@@ -78,26 +71,26 @@ class Hangs:
             if pid not in spinning
         )
 
-    def _record(self, waiting: list[Event]) -> None:
+    def _record(self, waiting: list[events.Waiting]) -> None:
         from gpuwhy.analyse.waits import hang_in
         from gpuwhy.rules.job_hung import finding_of
 
         earlier = self._hung
-        if earlier and waiting[0]["seconds"] < GROWTH * earlier["seconds"]:
+        if earlier and waiting[0].seconds < GROWTH * earlier.seconds:
             return
-        self._hung, event = waiting[0], {"time": time.time(), "waiting": waiting[:MOST_RANKS]}
-        self._writer.add("hang", **event)
+        self._hung, event = waiting[0], events.Hang(time.time(), waiting[:MOST_RANKS])
+        self._writer.add(**events.stored(event))
         if not earlier:
             finding = finding_of(hang_in(event))
             place = f" It stands at {finding.location}." if finding.location else ""
             say(f"{finding.summary}{place} `gpuwhy show` says more. [{finding.id}]")
 
-    def _has_stepped(self, pauses: list[Event]) -> bool:
-        """The probe removes its note when it sees a step."""
-        hung = self._hung or {}
-        return not any(pause["pid"] == hung["pid"] and pause["since"] == hung["since"] for pause in pauses)
+    def _has_stepped(self, pauses: list[events.Pause]) -> bool:
+        """Whether the process that hung has taken a step, at which the probe removes its pause file."""
+        hung = self._hung
+        return not any(hung and (pause.pid, pause.since) == (hung.pid, hung.since) for pause in pauses)
 
-    def _went_on(self, pauses: list[Event], gone: bool) -> None:
+    def _went_on(self, pauses: list[events.Pause], gone: bool) -> None:
         stepped = self._has_stepped(pauses)
         self._writer.add("went-on", time=time.time(), stepped=stepped, gone=gone)
         self._hung = None

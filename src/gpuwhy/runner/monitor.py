@@ -18,7 +18,7 @@ from gpuwhy.probe import names
 from gpuwhy.record.frozen import freeze
 from gpuwhy.record.writer import Writer
 from gpuwhy.runner import process_tree
-from gpuwhy.runner.early_warnings import Forewarning
+from gpuwhy.runner.early_warnings import EarlyWarnings
 from gpuwhy.runner.hangs import Hangs
 
 SHORTEST = 0.3  # seconds between readings, which grow with the run so that the record stays small
@@ -68,7 +68,7 @@ class Monitor:
             kills = load.kills_for_ram()
             self._find_launcher(load.family(self._pid))
             self._describe()
-            self._follow(load.GpuLoad(), Forewarning(self._writer, self._environ))
+            self._follow(load.GpuLoad(), EarlyWarnings(self._writer, self._environ))
             after = load.kills_for_ram()
             self._writer.add("ram", limit=load.ram_limit(), kills=None if None in (kills, after) else after != kills)
         except Exception as error:
@@ -88,7 +88,7 @@ class Monitor:
                 break
         self._writer.add("machine", machine=freeze(machine))
 
-    def _follow(self, gpus: load.GpuLoad, forewarning: Forewarning) -> None:
+    def _follow(self, gpus: load.GpuLoad, warnings: EarlyWarnings) -> None:
         self._read(gpus.read())
         for module in ("runner.finalize", "render.text"):  # spares the wait when the job has ended
             importlib.import_module(f"gpuwhy.{module}")
@@ -106,7 +106,7 @@ class Monitor:
                 self._hangs.finish()
                 return
             self._hangs.review()
-            forewarning.review()
+            warnings.review()
 
     def _read(self, gpus: list[dict[str, Any]]) -> None:
         processes = load.family(self._pid)
@@ -121,7 +121,7 @@ class Monitor:
             self._find_launcher(processes)
 
     def _find_launcher(self, processes: list[psutil.Process]) -> None:
-        """`accelerate launch` may be the command itself, or somewhere in a script."""
+        """Record the settings of an `accelerate launch`, which may be the command itself or somewhere in a script."""
         for process in processes:
             with contextlib.suppress(psutil.Error, OSError):
                 if process.pid not in self._asked and any("accelerate" in word for word in process.cmdline()):

@@ -23,7 +23,7 @@ def is_shell(process: psutil.Process) -> bool:
 
 
 def forward(pid: int, number: int) -> None:
-    """A shell would leave its command running, or wait for it, so a request to stop goes to that command too."""
+    """Send a signal. A shell would not pass on a request to stop, so that goes to its command too."""
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         if sys.platform == "win32":  # it has no signals for one process
@@ -38,7 +38,7 @@ def forward(pid: int, number: int) -> None:
 
 
 def _traps(shell: psutil.Process, number: int) -> bool:
-    """A script that traps SIGTERM passes it on in its own way. Every shell catches SIGINT."""
+    """Whether the script traps the signal, and so passes it on in its own way. Every shell catches SIGINT."""
     if number == signal.SIGINT:
         return False
     with contextlib.suppress(OSError, StopIteration), open(f"/proc/{shell.pid}/status") as status:
@@ -64,7 +64,7 @@ def end_scripts_above(pid: int, family: Iterable[psutil.Process]) -> None:
 
 
 def end(processes: Iterable[psutil.Process]) -> None:
-    """Ask them to end, then make them."""
+    """Terminate the processes, and kill those that stay."""
     alive = [process for process in processes if is_alive(process)]
     for action in ("terminate", "kill"):
         for process in alive:

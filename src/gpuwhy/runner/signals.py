@@ -11,7 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Callable, Iterator, NoReturn
 
 if TYPE_CHECKING:
-    from gpuwhy.runner.signal_witness import Witness
+    from gpuwhy.runner.signal_helper import SignalHelper
 
 
 def _numbers(*names: str) -> set[int]:
@@ -37,33 +37,33 @@ class Relay:
         numbers = _STOP_REQUESTS if sys.platform == "win32" else signal.valid_signals() - _NOT_CAUGHT
         # What was ignored, as under nohup, stays so, and the job inherits that.
         self._numbers = [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
-        self._witness: Witness | None = None
+        self._helper: SignalHelper | None = None
         self._job = 0
 
     def __enter__(self) -> Relay:
         """Enter before any thread is started."""
         self._previous = {number: signal.signal(number, self._handle) for number in self._numbers}
         if sys.platform != "win32":
-            from gpuwhy.runner.signal_witness import Witness
+            from gpuwhy.runner.signal_helper import SignalHelper
 
             # Ignored, as some daemons hand it down, it would discard the job's exit code.
             self._previous[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             with contextlib.suppress(OSError):
-                self._witness = Witness(self._numbers)
+                self._helper = SignalHelper(self._numbers)
         return self
 
     def __exit__(self, *_: object) -> None:
-        witness, self._witness = self._witness, None
-        if witness:
-            witness.dismiss()
+        helper, self._helper = self._helper, None
+        if helper:
+            helper.stop()
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
     def follow(self, pid: int) -> None:
         """The job has started."""
         self._job = pid
-        if self._witness:
-            self._witness.follow(pid)
+        if self._helper:
+            self._helper.follow(pid)
         from gpuwhy.runner import process_tree
 
         self._forward = lambda number: process_tree.forward(pid, number)
@@ -73,8 +73,8 @@ class Relay:
     def let_go(self) -> None:
         """The job has ended, and its pid may become another's."""
         self._job, self._forward = 0, lambda number: None
-        if self._witness:
-            self._witness.follow(0)
+        if self._helper:
+            self._helper.follow(0)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if number not in _HARMLESS:
@@ -84,7 +84,7 @@ class Relay:
         if sys.platform == "win32":  # a console tells all its processes
             return
         continued = self._continued = self._continued + (number in _CONTINUING)
-        to_group = bool(self._witness and self._witness.also_got(number))
+        to_group = bool(self._helper and self._helper.also_got(number))
         if number in _SUSPENDING and continued != self._continued:  # a SIGCONT has overtaken it
             return
         if not to_group:

@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import Any, Iterator, Sequence
 
 from gpuwhy import shell
+from gpuwhy.analyse.gain import times
 from gpuwhy.report import Finding, Fix, Report
 from gpuwhy.tune import promise, sources
 from gpuwhy.tune.search import UNCHANGED, Tuning
 from gpuwhy.tune.table import table_of
-from gpuwhy.tune.timing import times
 from gpuwhy.tune.trials import Trial
 from gpuwhy.units import counted, duration
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from statistics import geometric_mean
 from typing import Collection
 
+from gpuwhy.analyse.gain import WORTH_HAVING, Gain, Sample, gain_between
 from gpuwhy.tune import loader_experiments, patching, torch_experiments
 from gpuwhy.tune.change import Change
 from gpuwhy.tune.experiment import Case, Experiment
-from gpuwhy.tune.timing import WORTH_HAVING, Gain, Sample, gain_between
 from gpuwhy.tune.trials import Trial, Trials
 
 LAUNCHES, FOR_EACH_FURTHER_CAUSE = 7, 2

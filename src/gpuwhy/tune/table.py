@@ -6,9 +6,9 @@ import math
 from statistics import geometric_mean
 from typing import Sequence
 
+from gpuwhy.analyse.gain import times
 from gpuwhy.report import Table
 from gpuwhy.tune.search import PROMISING, UNCHANGED, Tuning
-from gpuwhy.tune.timing import times
 from gpuwhy.tune.trials import Trial
 from gpuwhy.units import duration
 

@@ -1,4 +1,4 @@
-"""Launches the job, as it is or changed, within the budget, and keeps what each launch showed."""
+"""Runs the trials, of the job as it is or changed, within the budget, and keeps what each showed."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, Literal, Sequence
 
 from gpuwhy.analyse.process import Subject
+from gpuwhy.analyse.run import empty_run
+from gpuwhy.analyse.trial import WARM_UP, Timing, trial_timing
 from gpuwhy.collect.files import decode
 from gpuwhy.probe import names
 from gpuwhy.probe.errors import without_secrets
-from gpuwhy.record import reader
 from gpuwhy.record.writer import Writer
 from gpuwhy.report import Report
 from gpuwhy.runner.finalize import conclude
@@ -24,7 +25,6 @@ from gpuwhy.tune.barrier.client import Enclosure
 from gpuwhy.tune.change import Change
 from gpuwhy.tune.overrides import Plan, applied_in
 from gpuwhy.tune.progress import Progress
-from gpuwhy.tune.timing import WARM_UP, Timing, timing_of
 from gpuwhy.tune.traces import Traces
 from gpuwhy.units import duration
 
@@ -52,7 +52,7 @@ class Trial:
 
     @property
     def step(self) -> float:
-        """For as much work as the unchanged job does in one."""
+        """The step time, scaled to as much work as the unchanged job does in one step."""
         return self.timing.step / math.prod(self.change.batch_ratios) if self.timing else math.inf
 
 
@@ -117,7 +117,7 @@ class Trials:
 
 
 def _missed(change: Change, injected: Change, applied: set[str]) -> bool:
-    """A batch that has not grown would pass for a large gain, so that alone is enough."""
+    """Whether the change did not reach the job. An unchanged batch size alone counts: it would pass for a gain."""
     missing = {one.setting for one in injected.overrides if one.places or one.setting == "batch_size"} - applied
     return "batch_size" in missing or (not change.flags and 0 < len(missing) == len(dict(change.settings)))
 
@@ -125,17 +125,13 @@ def _missed(change: Change, injected: Change, applied: set[str]) -> bool:
 def _read(writer: Writer, change: Change, stage: Stage, whole_epochs: bool) -> Trial:
     report, subject = conclude(writer, os.environ)
     launch = Trial(change, stage, "too-short", 0.0, report, subject)
-    code, crash = report.metrics.get("exit_code"), subject and subject.job.crash
-    record = subject.record if subject else reader.read(writer.folder)
-    if crash or code or record.supervisor.last("exit").get("code"):
+    crash = subject and subject.job.crash
+    code = report.metrics.get("exit_code") if subject else empty_run(writer.folder).exit_code
+    if crash or code:
         full = any(finding.id.startswith("oom-") or finding.id == "host-out-of-memory" for finding in report.findings)
         detail = crash.message if crash else _last_words(writer.folder) or f"exit code {code}"
         return replace(launch, outcome="out-of-memory" if full else "crashed", detail=detail)
-    # The rank that stopped the trial may not be the one that the report is about.
-    timed = max(
-        reader.read(writer.folder).processes, key=lambda one: len(one.last("stopwatch").get("marks", ())), default=None
-    )
-    timing = timing_of(timed, subject.job, whole_epochs) if timed and subject else None
+    timing = trial_timing(subject, whole_epochs) if subject else None
     return replace(launch, outcome="measured", timing=timing) if timing else launch
 
 

@@ -7,7 +7,7 @@ import re
 from datetime import datetime
 from typing import Iterator, Mapping, Sequence
 
-from gpuwhy.analyse.ranks.roster import Member
+from gpuwhy.analyse.ranks.roster import Member, Process
 from gpuwhy.facts.ranks import Death, State
 from gpuwhy.parse.traceback import user_line
 
@@ -23,10 +23,10 @@ _SPAWN_FAILURE = re.compile(r"rocess (\d+) terminated with (?:signal (\w+)|exit 
 _SIGNALS = {"SIGKILL": KILLED, "SIGTERM": TERMINATED, "SIGABRT": ABORTED, "SIGSEGV": -11, "SIGBUS": -7}
 
 
-def endings(members: Sequence[Member], helpers: Sequence[Member]) -> tuple[dict[Member, State], Death | None]:
+def endings(members: Sequence[Member], helpers: Sequence[Process]) -> tuple[dict[Member, State], Death | None]:
     told = {**dict(_by_own_exit(members, helpers)), **dict(_by_launchers(members, helpers))}
     deaths = {member: death for member in members if (death := _death_of(member, told.get(member)))}
-    asked = any(member.end.get("stopped") or member.exit.get("signals") for member in members)
+    asked = any((member.end and member.end.stopped) or (member.exit and member.exit.signals) for member in members)
     own = [member for member, death in deaths.items() if death.how != "lost"]
     first = deaths[_earliest(own)] if own else None
     if deaths and not own and not asked:
@@ -35,7 +35,7 @@ def endings(members: Sequence[Member], helpers: Sequence[Member]) -> tuple[dict[
 
 
 def _state(member: Member, death: Death | None, first: Death | None) -> State:
-    if member.end.get("stopped"):
+    if member.end and member.end.stopped:
         return "stopped"
     if death and death.how != "lost":
         return "killed" if (death.code or 0) < 0 else "failed"
@@ -43,17 +43,16 @@ def _state(member: Member, death: Death | None, first: Death | None) -> State:
         return "finished" if first.how == "left" else "killed"
     if death or (first and not member.end):
         return "cut-off"
-    return "finished" if member.end else "stopped" if member.exit.get("stopped") else "unfinished"
+    return "finished" if member.end else "stopped" if member.exit and member.exit.stopped else "unfinished"
 
 
 def _death_of(member: Member, told: Death | None) -> Death | None:
     error = member.error
-    final = error and (error["fatal"] or (error["steps"] >= member.steps and member.exit.get("code", 0) != 0))
-    if final:
-        return _by_error(member, error["text"])
+    if error and (error.fatal or (error.steps >= member.steps and member.exit and member.exit.code)):
+        return _by_error(member, error.text)
     if told and told.code == ABORTED:
         return Death(member.number, "lost", ABORTED)
-    return None if told is None or told.code == TERMINATED or member.exit.get("stopped") else told
+    return None if told is None or told.code == TERMINATED or (member.exit and member.exit.stopped) else told
 
 
 def _by_error(member: Member, text: str) -> Death:
@@ -62,28 +61,28 @@ def _by_error(member: Member, text: str) -> Death:
     return Death(member.number, "lost" if lost else "error", None, lines[-1][:300], user_line(text))
 
 
-def _by_own_exit(members: Sequence[Member], helpers: Sequence[Member]) -> Iterator[tuple[Member, Death]]:
+def _by_own_exit(members: Sequence[Member], helpers: Sequence[Process]) -> Iterator[tuple[Member, Death]]:
     """Where gpuwhy started one rank alone, the command's exit code is that rank's."""
     sharing = collections.Counter(member.folder for member in (*members, *helpers))
     for member in members:
-        code = member.exit.get("code")
-        if sharing[member.folder] == 1 and code and not member.exit.get("signals"):
+        code = member.exit.code if member.exit and not member.exit.signals else 0
+        if sharing[member.folder] == 1 and code:
             yield member, Death(member.number, "code", 128 - code if 128 < code < 160 else code)
 
 
-def _by_launchers(members: Sequence[Member], helpers: Sequence[Member]) -> Iterator[tuple[Member, Death]]:
+def _by_launchers(members: Sequence[Member], helpers: Sequence[Process]) -> Iterator[tuple[Member, Death]]:
     on_node = collections.defaultdict(list)
     for member in members:
         on_node[member.node].append(member)
     for launcher in helpers:
-        text, ranks = launcher.error.get("text", ""), on_node[launcher.node]
+        text, ranks = launcher.error.text if launcher.error else "", on_node[launcher.node]
         failures = _TORCHRUN_FAILURE.findall(text)
         for position, (moment, code, pid) in enumerate(reversed(failures)):  # the first that it saw is listed last
             ended_by_it = position and int(code) == KILLED and not _together(failures[-1][0], moment)
-            for member in (one for one in ranks if int(pid) in (one.said["pid"], one.said["parent"])):
+            for member in (one for one in ranks if int(pid) in (one.status.pid, one.status.parent)):
                 yield member, Death(member.number, "code", TERMINATED if ended_by_it else int(code))
         spawned = _SPAWN_FAILURE.search(text)
-        children = [member for member in ranks if f"-{member.said['parent']}-" in launcher.file]
+        children = [member for member in ranks if f"-{member.status.parent}-" in launcher.tail.file]
         if spawned and _is_complete(children) and int(spawned[1]) < len(children):
             member = children[int(spawned[1])]
             status = _SIGNALS.get(spawned[2]) or int(spawned[3] or 0) or None
@@ -92,30 +91,32 @@ def _by_launchers(members: Sequence[Member], helpers: Sequence[Member]) -> Itera
 
 
 def _together(first: str, later: str) -> bool:
-    """torchrun kills only after a long wait, so a SIGKILL that it saw with the first failure was someone else's."""
+    """Whether two failures came at once. torchrun kills only after a long wait, so such a SIGKILL was not its own."""
     moments = [datetime.strptime(moment, "%H:%M:%S") for moment in (first, later) if moment]
     return len(moments) == 2 and (moments[1] - moments[0]).seconds <= 1
 
 
 def _is_complete(children: Sequence[Member]) -> bool:
-    """mp.spawn names a process by its place among them. If they met, none is missing."""
-    return all(member.said["joined"] for member in children)
+    """Whether none of mp.spawn's processes is missing, which is sure if they met. It names each by its place."""
+    return all(member.status.joined for member in children)
 
 
 def _earliest(members: Sequence[Member]) -> Member:
     one_clock = len({member.node for member in members}) == 1
-    return min(members, key=lambda member: (member.steps, member.end.get("time", 0) * one_clock, member.number))
+    return min(
+        members, key=lambda member: (member.steps, member.end.time if member.end and one_clock else 0, member.number)
+    )
 
 
 def _by_elimination(members: Sequence[Member], lost: Mapping[Member, Death], told: Mapping[Member, Death]) -> Death:
-    """Some ranks lost a peer, and none is known to have failed."""
+    """The likeliest first death, when some ranks lost a peer and none is known to have failed."""
     witness = lost[_earliest(list(lost))]
     others = [member for member in members if member not in lost and member not in told]
     left = [member for member in others if member.end and member.steps < max(one.steps for one in lost)]
     # Beside a rank that failed, the launcher has ended the rest.
     ended = {member.node for member in lost if told or not witness.message}
     silent = [member for member in others if not member.end and member.node not in ended]
-    if len(members) < members[0].said["world"] or not (left or _in_one_place(silent, lost)):
+    if len(members) < members[0].status.world or not (left or _in_one_place(silent, lost)):
         return witness
     return Death(_earliest(left or silent).number, "left" if left else "vanished")
 

@@ -19,11 +19,11 @@ MOST_READ = 8  # ranks whose record is read whole
 def group_of(roster: Roster) -> Group:
     states, death = endings(roster.members, roster.helpers)
     ranks = tuple(_rank(member, states[member]) for member in roster.members)
-    joined = any(member.said["joined"] for member in roster.members)
-    last = max((member.said["attempt"] for member in roster.earlier), default=0)
-    before = [member for member in roster.earlier if member.said["attempt"] == last]
+    joined = any(member.status.joined for member in roster.members)
+    last = max((member.status.attempt for member in roster.earlier), default=0)
+    before = [member for member in roster.earlier if member.status.attempt == last]
     return Group(
-        roster.members[0].said["world"],
+        roster.members[0].status.world,
         ranks,
         joined,
         lag_of(ranks) if joined else None,
@@ -34,29 +34,29 @@ def group_of(roster: Roster) -> Group:
 
 
 def _rank(member: Member, state: State) -> Rank:
-    said, steady, device = member.said, member.said["steady"], member.said["card"]
-    gpu = device and Gpu(device["name"], uuid=device["uuid"] and f"GPU-{device['uuid']}", cuda_index=device["ordinal"])
-    seconds, line = steady["seconds"], steady["line"]
-    if member.steps < MIN_STEPS or steady["steps"] < MIN_STEADY_STEPS or not seconds:
-        return Rank(member.number, said["host"], state, member.steps, gpu)
+    status, steady, device = member.status, member.status.steady, member.status.device
+    gpu = Gpu(device.name, uuid=device.uuid and f"GPU-{device.uuid}", cuda_index=device.ordinal) if device else None
+    seconds, line = steady.seconds, steady.line
+    if member.steps < MIN_STEPS or steady.steps < MIN_STEADY_STEPS or not seconds:
+        return Rank(member.number, status.host, state, member.steps, gpu)
     return Rank(
         member.number,
-        said["host"],
+        status.host,
         state,
         member.steps,
         gpu,
         seconds,
-        step=seconds / steady["steps"],
-        beat=seconds / (steady["trained"] or steady["steps"]),
-        idle=min(1.0, steady["idle"] / seconds),
-        aside=max(0.0, steady["aside"] / seconds),
-        forward=said["forward"] and tuple(said["forward"]),
-        line=line and Location(line["file"], line["line"] or None, line["code"] or None),
+        step=seconds / steady.steps,
+        beat=seconds / (steady.trained or steady.steps),
+        idle=min(1.0, steady.idle / seconds),
+        aside=max(0.0, steady.aside / seconds),
+        forward=status.forward,
+        line=line and Location(line.file, line.line or None, line.code or None),
     )
 
 
 def notable(group: Group) -> list[int]:
-    """The first is the one that the report is about."""
+    """The ranks to read whole. The first is the one that the report is about."""
     return list(dict.fromkeys(_by_interest(group)))[:MOST_READ]
 
 

@@ -13,7 +13,7 @@ from gpuwhy.facts.ranks import Lag, Rank
 
 MIN_SHARE = 0.09  # of the time, which is a gain of a tenth
 SAMPLES_A_SECOND = 50  # of the probe, in a run that is short enough for chance to matter
-IN_STEP = 0.2  # how far the pace of two ranks may differ, if they are to be waiting for each other
+IN_STEP = 0.2  # how far the step times of two ranks may differ, if they are to be waiting for each other
 SLOWER_GPU = 1.15
 PASSES = 3  # a training step costs the GPU about this many forward passes
 
@@ -52,7 +52,7 @@ def _forward_share(rank: Rank) -> float:
 
 
 def _late_on_host(rank: Rank, usual: Rank, count: int) -> float:
-    """The shares come from samples, and among many ranks one is always unlucky."""
+    """How much more this rank idles than the usual one, or 0 if that may be chance: among many, one is unlucky."""
     variance = sum(one.idle * max(0.0, 1 - one.idle) / (SAMPLES_A_SECOND * one.seconds) for one in (rank, usual))
     excess = _own(rank) - _own(usual)
     return excess if excess > max(3.0, math.sqrt(2 * math.log(count)) + 1) * math.sqrt(variance) else 0.0

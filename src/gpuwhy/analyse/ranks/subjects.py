@@ -1,4 +1,4 @@
-"""Reads a few ranks of a job whole, and puts them beside what the rest have said of themselves."""
+"""Analyses a few ranks of a job in full, and joins them with the totals of the rest."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from gpuwhy.analyse.ranks.roster import Roster
 from gpuwhy.facts.job import Crash
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.ranks import Group, Rank
-from gpuwhy.record import nodes, reader
+from gpuwhy.record import events, nodes, reader
 from gpuwhy.record.reader import Events, Record
 
 MOST_HELPERS = 16  # of one node
 
 
 def read_ranks(roster: Roster, numbers: Sequence[int]) -> dict[int, tuple[Record, Events]]:
-    """Each with a record that holds no other rank. One whose file has lost its beginning is left out."""
+    """Each of these ranks, with a record that holds no other. One whose file has lost its beginning is left out."""
     wanted = [member for member in roster.members if member.number in numbers]
     found = {}
     for node in dict.fromkeys(member.node for member in wanted):
-        here = {member.file: member.number for member in wanted if member.node == node}
-        helpers = [helper.file for helper in roster.helpers if helper.node == node][:MOST_HELPERS]
+        here = {member.tail.file: member.number for member in wanted if member.node == node}
+        helpers = [helper.tail.file for helper in roster.helpers if helper.node == node][:MOST_HELPERS]
         record = reader.read(node[0], [*here, *helpers])
         for process in (process for process in record.processes if process.file in here):
             kept = tuple(other for other in record.processes if other is process or other.file not in here)
@@ -32,7 +32,7 @@ def read_ranks(roster: Roster, numbers: Sequence[int]) -> dict[int, tuple[Record
 
 
 def subjects_of(group: Group, read: Mapping[int, tuple[Record, Events]]) -> list[Subject]:
-    """The first has the group among its facts."""
+    """A subject for each rank that was read. The first has the group among its facts."""
     ranks = [_with_gpu(rank, *read[rank.number]) if rank.number in read else rank for rank in group.ranks]
     subjects = {}
     for number, (record, process) in read.items():
@@ -46,7 +46,7 @@ def subjects_of(group: Group, read: Mapping[int, tuple[Record, Events]]) -> list
 
 
 def _with_gpu(rank: Rank, record: Record, process: Events) -> Rank:
-    """As nvidia-smi knows it. A GPU whose UUID torch gave is never taken for another."""
+    """The rank, with its GPU as nvidia-smi knows it. A GPU whose UUID torch gave is never taken for another."""
     found = gpu_readings.gpus_of(process, machine_of(record))
     uuid = rank.gpu.uuid if rank.gpu else None
     return replace(rank, gpu=next((gpu for gpu in found if uuid in (None, gpu.uuid)), rank.gpu))
@@ -59,7 +59,7 @@ def _gpus(ranks: Sequence[Rank], record: Record) -> Iterator[Gpu]:
 
 
 def _local_rank(process: Events) -> str | None:
-    variables = (process.last("settings") or process.last("start"))["variables"]
+    variables = (process.last(events.Settings) or process.start).variables
     return next((name for name in ("LOCAL_RANK", "SLURM_LOCALID") if name in variables), None)
 
 

@@ -76,7 +76,7 @@ def line_changes(a: Job, b: Job, scale: float) -> list[LineChange]:
 
 
 def _by_text(job: Job) -> dict[tuple[str, object], LineShare]:
-    """Edits move a line, and a project may move to another folder."""
+    """The idle lines by file name and text, since edits move a line and a project may move to another folder."""
     lines: dict[tuple[str, object], LineShare] = {}
     for line in lines_of(job, smallest=0.0, most=1000):
         place = line.location or Location("")

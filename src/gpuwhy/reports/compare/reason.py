@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import Sequence
 
@@ -21,13 +20,10 @@ AS_RATIO = 1.5
 
 
 def verdict(speeds: Speeds, changes: Sequence[Change], lines: Sequence[LineChange], straggler: Finding | None) -> str:
-    """`straggler` is that finding, if only the slower run has it."""
+    """`straggler` is the rank-straggler finding, if only the slower run has it."""
     ratio, faster = max(speeds.speedup, 1 / speeds.speedup), speeds.speedup > 1
     if not speeds.significant:
-        return (
-            f"B is as fast as A: the difference of {ratio - 1:.0%} is within the noise of "
-            f"{math.expm1(speeds.noise):.0%}."
-        )
+        return f"B is as fast as A: the difference of {ratio - 1:.0%} is within the noise of {speeds.needed - 1:.0%}."
     amount = times(ratio) if ratio >= AS_RATIO else f"{ratio - 1:.0%}"
     head = f"B is {amount} {'faster' if faster else 'slower'} than A{' for each sample' * (speeds.scale != 1)}"
     if straggler:

@@ -10,7 +10,6 @@ from gpuwhy.analyse import subjects
 from gpuwhy.analyse.process import Subject
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.location import Location
-from gpuwhy.record.damage import minding_damage
 from gpuwhy.report import Finding, Report, Status, Table
 from gpuwhy.reports.compare import differences, reason
 from gpuwhy.reports.compare.differences import Change, LineChange
@@ -40,14 +39,13 @@ class _Row:
 
 
 def compare(first: Sequence[Path], second: Sequence[Path]) -> Report:
-    """Each is the records of one job."""
+    """Each argument holds the records of one job."""
     return _compared(_run("A", first), _run("B", second))
 
 
 def _run(label: str, folders: Sequence[Path]) -> _Run:
-    with minding_damage(folders):
-        found = subjects(folders)
-        report = report_of(found, folders)
+    found = subjects(folders)
+    report = report_of(found, folders)
     if not found:
         raise GpuwhyError(f"{folders[0]} holds nothing to compare. {report.verdict}")
     return _Run(label, found[0], report)
@@ -143,21 +141,21 @@ def _figures(run: _Run) -> dict[str, Any]:
     timing, samples = run.subject.job.timing, samples_a_step(run.subject)
     return {
         **{key: run.report.metrics[key] for key in ("record", "steps", "step_ms", "gpu_busy")},
-        "started": run.subject.record.manifest["started"],
+        "started": run.subject.run.started,
         "samples_per_s": round(samples / timing.step, 1) if timing and samples else None,
     }
 
 
 def _named(run: _Run) -> str:
-    record, steps = run.subject.record, counted(run.subject.job.steps, "step")
-    return f"{run.label} is {record.folder.name}: {steps}, on {moment(record.manifest['started'])}."
+    recorded, steps = run.subject.run, counted(run.subject.job.steps, "step")
+    return f"{run.label} is {recorded.folder.name}: {steps}, on {moment(recorded.started)}."
 
 
 def _unknown(run: _Run) -> Iterator[str]:
     subject = run.subject
-    if not subject.process.all("versions"):
+    if subject.environment.libraries is None:
         yield f"The versions of cuDNN and of libraries other than torch in {run.label}: its record does not hold them."
     if subject.job.timing and subject.job.gpus and not subject.facts.logs.traces:
-        yield f"The GPU's clocks and neighbours in {run.label}: NVML was not read while it took its steps."
+        yield f"The GPU's clocks and other processes in {run.label}: NVML was not read while it took its steps."
     if subject.facts.group and subject.facts.group.missing:
         yield f"{counted(len(subject.facts.group.missing), 'rank')} of {run.label}: no record was found."

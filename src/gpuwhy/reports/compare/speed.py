@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from statistics import fmean, stdev
 
+from gpuwhy.analyse.gain import LARGE_GAIN, Sample, gain_between
 from gpuwhy.analyse.process import Subject
-from gpuwhy.analyse.steady import steady_part
+from gpuwhy.analyse.steady import block_steps
 from gpuwhy.facts.job import StepTiming
 
 BLOCKS = 8  # parts of a run, whose speeds show how steady it was
-ERRORS = 2.5  # standard errors
 BETWEEN_RUNS = 0.05  # what no single run can show of the noise
 OTHER_BATCH = 0.05
 
@@ -21,7 +19,7 @@ class Speeds:
     a: StepTiming
     b: StepTiming
     scale: float  # B's steps do this many times less work than A's
-    noise: float  # in the logarithm of the ratio
+    needed: float  # the ratio, either way, from which a difference is more than noise
 
     @property
     def speedup(self) -> float:
@@ -29,7 +27,7 @@ class Speeds:
 
     @property
     def significant(self) -> bool:
-        return abs(math.log(self.speedup)) > self.noise
+        return max(self.speedup, 1 / self.speedup) >= self.needed
 
 
 def speeds_of(a: Subject, b: Subject) -> Speeds | None:
@@ -38,12 +36,14 @@ def speeds_of(a: Subject, b: Subject) -> Speeds | None:
         return None
     first, second = samples_a_step(a), samples_a_step(b)
     scale = first / second if first and second else _ranks(a) / _ranks(b)
-    noise = BETWEEN_RUNS + ERRORS * math.hypot(_error(a), _error(b))
-    return Speeds(a.job.timing, b.job.timing, scale if abs(scale - 1) > OTHER_BATCH else 1.0, noise)
+    scale = scale if abs(scale - 1) > OTHER_BATCH else 1.0
+    sides = _samples(a, 1.0), _samples(b, scale)
+    gain = gain_between(*(sides if a.job.timing.step > b.job.timing.step * scale else sides[::-1]))
+    return Speeds(a.job.timing, b.job.timing, scale, gain.needed if gain else LARGE_GAIN)
 
 
 def samples_a_step(subject: Subject) -> float | None:
-    """Of all its ranks together."""
+    """The samples that all its ranks together take in one step."""
     timing = subject.job.timing
     return timing.samples * _ranks(subject) if timing and timing.samples else None
 
@@ -52,14 +52,5 @@ def _ranks(subject: Subject) -> int:
     return subject.facts.group.world if subject.facts.group else subject.job.processes
 
 
-def _error(subject: Subject) -> float:
-    """The standard error of the mean step, as a share of it."""
-    steady = steady_part(subject.process)
-    blocks: dict[int, tuple[float, int]] = {}
-    done, whole = 0, steady.steps
-    for interval in steady.intervals:
-        block = BLOCKS * done // whole
-        seconds, steps = blocks.get(block, (0.0, 0))
-        blocks[block], done = (seconds + interval["span"], steps + interval["steps"]), done + interval["steps"]
-    means = [seconds / steps for seconds, steps in blocks.values()]
-    return stdev(means) / fmean(means) / math.sqrt(len(means)) if len(means) > 1 else BETWEEN_RUNS
+def _samples(subject: Subject, scale: float) -> list[Sample]:
+    return [Sample(step * scale, BETWEEN_RUNS, fresh=True) for step in block_steps(subject.steady, BLOCKS)]

@@ -36,7 +36,7 @@ class Trait:
 
 
 def traits_of(subject: Subject) -> list[Trait]:
-    """Those that most surely change the speed come first."""
+    """The run's traits. Those that most surely change the speed come first."""
     job, variables = subject.job, list(_variables(subject))
     return [
         *_gpu(subject),
@@ -122,32 +122,32 @@ def _cores(job: Job) -> Iterator[Trait]:
 
 
 def _variables(subject: Subject) -> Iterator[Trait]:
-    values = (subject.process.last("settings") or subject.process.last("start"))["variables"]
+    seen = subject.environment
     for name in sorted(name for name in environment.NAMES if not name.startswith(_OF_THE_MOMENT)):
-        looked = "host" in subject.record.manifest or not name.startswith(_ADDED_WITH_HOST)
+        looked = seen.all_variables or not name.startswith(_ADDED_WITH_HOST)
         idle = "DEVICE" in name or (name.startswith("NCCL_") and not subject.facts.group)
         affects = ("cpu", "loading") if "THREADS" in name else () if idle else OF_TORCH
-        value = values.get(name, "not set" if looked else None)
+        value = seen.variables.get(name, "not set" if looked else None)
         yield Trait("settings", name, value, affects, hidden=name == "LD_LIBRARY_PATH")
 
 
 def _versions(subject: Subject) -> Iterator[Trait]:
-    install, said = subject.facts.install, subject.process.last("torch")
-    yield Trait("versions", "torch", said.get("version"), OF_TORCH)
-    yield Trait("versions", "CUDA", said.get("cuda"), ("gpu",))
-    for name, version in subject.process.last("versions").get("of", {}).items():
+    install, seen = subject.facts.install, subject.environment
+    yield Trait("versions", "torch", seen.torch, OF_TORCH)
+    yield Trait("versions", "CUDA", seen.cuda, ("gpu",))
+    for name, version in (seen.libraries or {}).items():
         yield Trait("versions", name, version, ("loading", "cpu") if name in _DATA_PACKAGES else OF_TORCH)
     yield Trait("versions", "driver", subject.facts.machine.driver.version, OF_TORCH)
     yield Trait("versions", "Python", ".".join(map(str, install.python_version or ())) or None, ON_HOST)
 
 
 def _origin(subject: Subject) -> Iterator[Trait]:
-    """Which of several ranks is the subject may be chance."""
-    manifest, gpu, group = subject.record.manifest, next(iter(subject.job.gpus), None), subject.facts.group
-    computers = " ".join(sorted(group.hosts)) if group and len(group.hosts) > 1 else subject.process.host
-    yield Trait("settings", "command", " ".join(manifest.get("command") or ()) or None)
-    yield Trait("settings", "arguments", manifest.get("arguments"), hidden=True)
-    yield Trait("machine", "Python's environment", subject.process.last("start").get("prefix"), hidden=True)
-    yield Trait("machine", "system", subject.process.last("start").get("system"), ALL)
+    """Where and how it was run. With ranks, which of them is the subject may be chance, so its GPU is left out."""
+    seen, gpu, group = subject.environment, next(iter(subject.job.gpus), None), subject.facts.group
+    computers = " ".join(sorted(group.hosts)) if group and len(group.hosts) > 1 else seen.host
+    yield Trait("settings", "command", " ".join(subject.run.command) or None)
+    yield Trait("settings", "arguments", seen.arguments, hidden=True)
+    yield Trait("machine", "Python's environment", seen.prefix, hidden=True)
+    yield Trait("machine", "system", seen.system, ALL)
     yield Trait("machine", "computer", computers, ON_HOST, hidden=True)
     yield Trait("machine", "GPU's number in nvidia-smi", gpu.index if gpu and not group else None)

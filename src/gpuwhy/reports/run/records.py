@@ -5,11 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Sequence
 
+from gpuwhy.analyse.run import summary_of
 from gpuwhy.errors import GpuwhyError
-from gpuwhy.record import nodes, reader
-from gpuwhy.record.damage import minding_damage
-from gpuwhy.record.tails import last_events
-from gpuwhy.record.writer import SUPERVISOR_FILE
+from gpuwhy.record import nodes
 from gpuwhy.report import Report, Table
 from gpuwhy.units import counted, duration, moment, percent
 
@@ -17,13 +15,10 @@ _HEADER = ("Name", "Started", "Command", "Step", "Busy", "Result")
 
 
 def listing(root: Path) -> Report:
-    runs, rows, unreadable = [], [], []
+    runs, unreadable = [], []
     for job in reversed(nodes.jobs_in(root)):
         try:
-            with minding_damage(job):
-                run = _run(job)
-                rows.append(_cells(run))
-            runs.append(run)
+            runs.append(_run(job))
         except GpuwhyError as error:
             unreadable.append(str(error))
     return Report(
@@ -32,21 +27,21 @@ def listing(root: Path) -> Report:
         metrics={"runs": runs},
         unknown=tuple(unreadable),
         notes=("Give show or compare a name, or enough of its beginning. For a folder of your own: FOLDER/NAME.",),
-        table=Table(_HEADER, tuple(rows)) if runs else None,
+        table=Table(_HEADER, tuple(map(_cells, runs))) if runs else None,
     )
 
 
 def _run(job: Sequence[Path]) -> dict[str, Any]:
-    """One record's summary does not speak for a job of several."""
-    folder, manifest = job[0], reader.manifest_of(job[0])
-    summary = last_events(folder / SUPERVISOR_FILE, ("summary",))["summary"] if len(job) == 1 else {}
+    summary = summary_of(job)
     return {
-        "record": str(folder),
-        "name": folder.name,
-        "started": manifest["started"],
-        "command": " ".join(manifest.get("command") or ()),
+        "record": str(job[0]),
+        "name": job[0].name,
+        "started": summary.started,
+        "command": " ".join(summary.command),
         "records": len(job),
-        **{key: summary.get(key) for key in ("step_ms", "gpu_busy", "result")},
+        "step_ms": summary.step_ms,
+        "gpu_busy": summary.gpu_busy,
+        "result": summary.result,
     }
 
 

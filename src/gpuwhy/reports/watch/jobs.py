@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from gpuwhy.analyse.gpu_readings import trace_of
+from gpuwhy.analyse.gpu_readings import live_trace_of
 from gpuwhy.analyse.live.survey import Survey
 from gpuwhy.collect.window import Moment
 from gpuwhy.facts.logs import Logs
@@ -32,4 +32,4 @@ def judged(
 
 def _clocks(gpu: Gpu, moments: Sequence[Moment]) -> Logs:
     readings = [moment.gpus[gpu.index or 0] for moment in moments[1:]]
-    return Logs((trace_of(gpu, [reading for reading in readings if reading["busy"]]),))
+    return Logs((live_trace_of(gpu, [reading for reading in readings if reading["busy"]]),))

@@ -1,4 +1,4 @@
-"""Takes back the copies that other code made of the probe's wrappers while those were in place.
+"""Puts torch's own functions back wherever other code stored one of the probe's wrappers.
 
 Making an optimizer imports torch._dynamo, which keeps torch's functions in tables. With a wrapper there in place of
 the real function, a later torch.compile would not know the real one, and would break its graph at it.
@@ -13,7 +13,7 @@ from typing import Any
 from gpuwhy.probe import tracebacks
 
 
-def recall_wrappers() -> None:
+def restore_originals() -> None:
     wrappers = tuple(thing for thing in gc.get_objects() if _is_wrapper(thing))
     originals = {id(wrapper): _original(wrapper) for wrapper in wrappers}
     for holder in gc.get_referrers(*wrappers) if wrappers else ():
@@ -41,7 +41,7 @@ def _original(function: Any) -> Any:
 
 
 def _of_class(names: dict[Any, Any]) -> bool:
-    """Python caches what it finds in a class, so its dict must not be changed behind its back."""
+    """Whether it is a class's dict, which must not be changed directly: Python caches what it finds there."""
     return "__module__" in names and "__doc__" in names
 
 

@@ -1,7 +1,7 @@
 """A third process beside gpuwhy and the job, for what gpuwhy cannot learn or do about signals itself.
 
-Nothing in a signal says whom it was sent to, so the witness reports those that it gets: they went to the whole group.
-And SIGKILL and SIGSTOP cannot be caught, so the witness passes them on when it sees what they have done to gpuwhy.
+Nothing in a signal says whom it was sent to, so the helper reports those that it gets: they went to the whole group.
+And SIGKILL and SIGSTOP cannot be caught, so the helper passes them on when it sees what they have done to gpuwhy.
 """
 
 from __future__ import annotations
@@ -17,45 +17,46 @@ PATIENCE = 0.15
 POLL = 0.2
 
 
-class Witness:
+class SignalHelper:
     def __init__(self, numbers: Sequence[int]) -> None:
-        """Make it before any thread is started."""
-        (self._hear, tell), (listen, self._say) = os.pipe(), os.pipe()
+        """Fork the helper. Call this before any thread is started."""
+        (self._from_helper, tell), (listen, self._to_helper) = os.pipe(), os.pipe()
         self._reported: list[int] = []
         parent, self._pid = os.getpid(), os.fork()
         if self._pid == 0:
             try:
                 for number in numbers:
                     signal.signal(number, lambda number, frame: os.write(tell, bytes([number])))
-                for descriptor in (self._say, 0, 1, 2):
+                for descriptor in (self._to_helper, 0, 1, 2):
                     with contextlib.suppress(OSError):
                         os.close(descriptor)
-                _stand_by(listen, parent)
+                _serve(listen, parent)
             finally:
                 os._exit(0)
         os.close(tell)
         os.close(listen)
-        # A crash of gpuwhy's own, as in the driver's library, must not cost the job. Its message dismisses the witness.
+        # A crash of gpuwhy's own, as in the driver's library, must not cost the job. Its message stops the helper.
         faulthandler.disable()  # PYTHONFAULTHANDLER, which is meant for the job, has enabled it here too
         abort = signal.getsignal(signal.SIGABRT) or signal.SIG_DFL
-        faulthandler.enable(self._say, all_threads=False)
+        faulthandler.enable(self._to_helper, all_threads=False)
         signal.signal(signal.SIGABRT, abort)
 
     def follow(self, pid: int) -> None:
-        """The job's pid, or 0 for none."""
+        """Tell the helper the job's pid, or 0 for none."""
         self._tell(str(pid))
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         faulthandler.disable()
         self._tell("leave")
-        os.close(self._hear)
-        os.close(self._say)
+        os.close(self._from_helper)
+        os.close(self._to_helper)
         os.waitpid(self._pid, 0)
 
     def also_got(self, number: int) -> bool:
+        """Whether the helper got this signal too, which means that it went to the whole process group."""
         while number not in self._reported:
-            ready = select.select([self._hear], [], [], PATIENCE)[0]
-            heard = os.read(self._hear, 64) if ready else b""
+            ready = select.select([self._from_helper], [], [], PATIENCE)[0]
+            heard = os.read(self._from_helper, 64) if ready else b""
             if not heard:
                 break
             self._reported += heard
@@ -65,10 +66,10 @@ class Witness:
 
     def _tell(self, line: str) -> None:
         with contextlib.suppress(OSError):
-            os.write(self._say, f"{line}\n".encode())
+            os.write(self._to_helper, f"{line}\n".encode())
 
 
-def _stand_by(listen: int, parent: int) -> None:
+def _serve(listen: int, parent: int) -> None:
     job, stopped = 0, False
     for said in _messages(listen):
         if not all(word.isdigit() for word in said):
@@ -87,7 +88,7 @@ def _stand_by(listen: int, parent: int) -> None:
 
 
 def _messages(listen: int) -> Iterator[list[bytes]]:
-    """Also an empty one now and then. They end when gpuwhy is gone."""
+    """The words that gpuwhy sends, and none now and then. They end when gpuwhy is gone."""
     while True:
         if not select.select([listen], [], [], POLL)[0]:
             yield []
@@ -98,7 +99,7 @@ def _messages(listen: int) -> Iterator[list[bytes]]:
 
 
 def _is_stopped(pid: int) -> bool:
-    """Only Linux says."""
+    """Whether the process is suspended. Always False outside Linux."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
         return file.read().rpartition(b")")[2].split()[:1] == [b"T"]
     return False

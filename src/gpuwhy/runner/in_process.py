@@ -1,4 +1,4 @@
-"""Watches an interval of this very process. A companion process takes the part that `gpuwhy run` has."""
+"""Records a block of this very process, for the Python API. A sidecar process monitors it, as `gpuwhy run` would."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gpuwhy.collect import notebook
 from gpuwhy.probe import bootstrap, names, tracebacks
 from gpuwhy.record.writer import Writer
 from gpuwhy.runner.command import probe_variables
-from gpuwhy.runner.wrappers import recall_wrappers
+from gpuwhy.runner.unwrap import restore_originals
 
 if TYPE_CHECKING:
     from gpuwhy.report import Report
@@ -24,13 +24,13 @@ INTERRUPTED = "It was interrupted. The report covers what ran until then."
 
 
 def already_watched() -> bool:
-    """By `gpuwhy run`, by a block around this one, or as a worker of a watched script."""
+    """Whether it is under `gpuwhy run`, inside another watched block, or a worker of a watched script."""
     folder = os.environ.get(names.RECORD_VARIABLE)
     return bool(folder) and not os.path.exists(os.path.join(folder or "", names.ENDED_MARK))
 
 
-class SelfWatch:
-    """Begins when it is made."""
+class InProcessRun:
+    """The recording of a block. It begins when this is made."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer, self._environ, self._pid = writer, dict(os.environ), os.getpid()
@@ -43,18 +43,18 @@ class SelfWatch:
             self._stop_probe = bootstrap.start()
         except BaseException:
             self._restore_variables()
-            self._dismiss_sidecar()
+            self._stop_sidecar()
             raise
 
     def end(self, error: BaseException | None, lives_on: bool) -> Report | None:
-        """None in a forked child, which runs on through the same code."""
+        """Stop, and return the report. None in a forked child, which runs on through the same code."""
         if os.getpid() != self._pid:
             return None
         try:
             self._stop_probe(error)
         finally:
             self._restore_variables()
-            self._dismiss_sidecar()
+            self._stop_sidecar()
         if lives_on:
             self._clear_up()
         tracebacks.strip_wrapper_frames(error.__traceback__ if error else None)
@@ -64,7 +64,7 @@ class SelfWatch:
         with contextlib.suppress(OSError):
             (self._writer.folder / names.ENDED_MARK).touch()
         if len(sys.modules) != self._modules or "torch._dynamo" in sys.modules:
-            recall_wrappers()
+            restore_originals()
 
     def _restore_variables(self) -> None:
         for name, ours in self._variables.items():
@@ -78,7 +78,7 @@ class SelfWatch:
             else:
                 os.environ[name] = before
 
-    def _dismiss_sidecar(self) -> None:
+    def _stop_sidecar(self) -> None:
         try:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._sidecar.communicate(b"done", PATIENCE)
