@@ -1,4 +1,4 @@
-"""Whatever has become of a record, `show` and `compare` give a report or say that it is damaged. The cases are seeded."""
+"""Whatever has become of a record, `show` and `compare` give a report or say it is damaged. The cases are seeded."""
 
 import contextlib
 import io
