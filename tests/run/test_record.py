@@ -102,7 +102,7 @@ def test_a_damaged_line_is_counted_and_the_rest_is_judged(record):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [('"batches":40', '"batches":"all"'), ('"batches":40', '"batches":-1'), ('"capability":[7,5]', '"capability":7')],
+    [('"batches":40', '"batches":"all"'), ('"batches":40', '"batches":-1'), ('"trained":40,', "")],
 )
 def test_a_line_that_does_not_fit_its_type_is_counted_and_the_rest_is_judged(record, old, new):
     for file in record.glob("process-*"):
