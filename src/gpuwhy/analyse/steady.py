@@ -90,7 +90,7 @@ def _measured(recorded: list[Interval]) -> Iterator[Interval]:
         behind = lag > BEHIND * interval.seconds
         unknown = behind and (following is None or (following.held and not interval.lag))
         span, lag = max(0.0, interval.seconds + interval.lag - lag), interval.lag
-        if interval.steps and span and not interval.held and not unknown:
+        if interval.steps and not interval.held and not unknown:
             yield structs.replace(interval, span=span)
 
 
@@ -179,4 +179,4 @@ def block_steps(steady: Steady, count: int) -> list[float]:
     for interval in steady.intervals:
         blocks.setdefault(count * done // steady.steps, []).append(interval)
         done += interval.steps
-    return [part.seconds / part.steps for part in (Steady(tuple(block)) for block in blocks.values())]
+    return [max(1e-6, part.seconds / part.steps) for part in (Steady(tuple(block)) for block in blocks.values())]

@@ -38,7 +38,7 @@ def timeline_of(subject: Subject) -> tuple[Column, ...]:
     kinds = _SteadyKinds(subject.process, stacks, subject.source.feeding, steady.on_gpu)
     kinds.known = {}
     sites_of(steady.intervals, stacks, kinds)
-    parts = [Steady(group) for group in _grouped(steady)]
+    parts = [Steady(group) for group in _grouped(steady) if any(interval.span for interval in group)]
     sites = [sites_of(part.intervals, stacks, kinds) for part in parts]
     totals: dict[str, float] = collections.defaultdict(float)
     for cost in job.costs:
