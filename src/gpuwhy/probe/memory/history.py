@@ -66,7 +66,7 @@ def footprint(
 ) -> tuple[list[list[int]], int]:
     """The step's fullest moments, each as fixed bytes and bytes that grow with the batch; and its largest such block.
 
-    `allocated` was allocated when the step began. `passes` says after how many allocations each phase began. A block counts
+    `allocated` is as of the step's start. `passes` says after how many allocations each phase began. A block counts
     as fixed when it has the size of a weight, and is one of as many as the phase can make: half-precision copies in the
     forward pass, gradients in the backward pass, and the optimizer's temporaries.
     """
