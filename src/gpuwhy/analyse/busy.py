@@ -67,12 +67,12 @@ def _per_step(
     return trained * for_training + (1 - trained) * (median(other) if other else FORWARD_ONLY * for_training)
 
 
-def nvml_reading(readings: Sequence[events.GpuReading], windows: Windows) -> tuple[float, float] | None:
-    """NVML's utilization, from the periods that lie wholly in the windows, and the share of those that it covers."""
+def nvml_reading(readings: Sequence[events.GpuReading], windows: Windows, whole: float) -> tuple[float, float] | None:
+    """NVML's utilization, from the periods that lie wholly in the windows, and their share of `whole` seconds."""
     periods = [period for reading in readings for period in reading.busy]
     inside = [period for period in periods if any(start <= period[0] and period[1] <= end for start, end in windows)]
     seconds = sum(end - start for start, end, _ in inside)
     if len(inside) < MIN_PERIODS or not seconds:
         return None
     share = sum((end - start) * share for start, end, share in inside) / seconds
-    return share, min(1.0, seconds / sum(end - start for start, end in windows))
+    return share, min(1.0, seconds / whole)

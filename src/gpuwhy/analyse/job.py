@@ -39,8 +39,8 @@ def job_of(
 ) -> Job:
     start = process.start
     steps = steps_of(process)
-    # An older record only notes that the steps of several threads could not be told apart.
-    has_timing = steps >= MIN_STEPS and steady.steps >= MIN_STEADY_STEPS and not process.all(events.Threads)
+    has_timing = steps >= MIN_STEPS and steady.steps >= MIN_STEADY_STEPS and steady.seconds > 0
+    has_timing = has_timing and not process.all(events.Threads)  # whose steps could not be told apart
     timed = timed_part(process, stacks, steady.seconds if has_timing else None)
     began = timed[0].start if timed else steady.intervals[0].start if steady.intervals else None
     job = Job(

@@ -10,7 +10,7 @@ from gpuwhy.analyse.costs import Site
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.kinds import Kinds
 from gpuwhy.analyse.startup import is_preparing
-from gpuwhy.analyse.steady import Windows, joined
+from gpuwhy.analyse.steady import joined
 from gpuwhy.facts.job import Job, Period
 from gpuwhy.probe.names import QUIET
 from gpuwhy.record import events
@@ -48,7 +48,7 @@ def period_of(
     waiting = sum(site.idle for site in sites if site.phase == QUIET) if serves else 0.0
     sites = [site for site in sites if not (serves and site.phase == QUIET)]
     sampled = max(0.0, 1 - waiting - sum(site.idle for site in sites))
-    share, origin = _utilization(job, record, process, joined((one.start, one.end) for one in slices), sampled)
+    share, origin = _utilization(job, record, process, slices, sampled)
     waiting = min(waiting, 1 - share)
     costs.settle(sites, 1 - share - waiting)
     return Period(
@@ -77,11 +77,14 @@ def _sites(slices: Sequence[events.Slice], stacks: Stacks, kinds: Kinds) -> list
     return list(found.values())
 
 
-def _utilization(job: Job, record: Record, process: Events, windows: Windows, sampled: float) -> tuple[float, str]:
+def _utilization(
+    job: Job, record: Record, process: Events, slices: Sequence[events.Slice], sampled: float
+) -> tuple[float, str]:
     """The GPU utilization and its source. Samples miss short kernels, and NVML counts every process."""
     readings = gpu_readings.readings_of(job.gpus[0], record.supervisor) if job.gpus else []
+    windows = joined((one.start, one.end) for one in slices)
     others = other_processes.other_processes_of(record, process, readings, windows, sampled)
     if others and others.own is not None:
         return others.own, "NVML"
-    nvml = not others and busy.nvml_reading(readings, windows)
+    nvml = not others and busy.nvml_reading(readings, windows, sum(one.seconds for one in slices))
     return (nvml[0] * nvml[1] + sampled * (1 - nvml[1]), "NVML and samples") if nvml else (sampled, "samples")

@@ -74,7 +74,7 @@ def _with_utilization(
         record, process, readings, steady.windows, probed.share if probed else None
     )
     spread = len(job.gpus) > 1 and not any(model.replicas for model in job.models)  # its GPUs work in turn
-    nvml = busy.nvml_reading(readings, steady.windows)
+    nvml = busy.nvml_reading(readings, steady.windows, steady.seconds)
     measured = probed if others or spread else busy.measure(process, steady, sites, nvml)
     if measured is None:
         return timing

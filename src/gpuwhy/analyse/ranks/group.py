@@ -48,7 +48,7 @@ def _rank(member: Member, state: State) -> Rank:
         seconds,
         step=seconds / steady.steps,
         beat=seconds / (steady.trained or steady.steps),
-        idle=min(1.0, steady.idle / seconds),
+        idle=min(1.0, max(0.0, steady.idle / seconds)),
         aside=max(0.0, steady.aside / seconds),
         forward=status.forward,
         line=line and Location(line.file, line.line or None, line.code or None),
