@@ -68,11 +68,23 @@ def test_forms(form):
     assert found == {name: expected for name, (_, expected) in CASES.items()}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8", "utf-16", "utf-32", "cp1252"])
 def test_encodings(encoding):
     for text, _ in CASES.values():
         text = "D\xe9j\xe0 vu:\r\n" + FORMS["curly"](text)
         assert explain_blocks(blocks_of_stream(io.BytesIO(text.encode(encoding)), "file")) == explain(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("shift", range(3))
+def test_a_block_may_end_inside_a_character(encoding, shift):
+    text = "x" * shift + ("\u2588" * 50 + "|\r\n") * 6000
+    assert "".join(blocks_of_stream(io.BytesIO(text.encode(encoding)), "file")) == text
+
+
+def test_bytes_of_another_encoding_do_not_hide_the_error():
+    for data in (MIXED.encode("utf-16-le"), b"log\n" + MIXED.encode("utf-16"), f"\u3001\n{MIXED}".encode("sjis")):
+        assert problems(explain_blocks(blocks_of_stream(io.BytesIO(data), "file"))) == ["device-mismatch"]
 
 
 def test_a_notebooks_error_output():

@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
-from gpuwhy.collect.files import encoding_of
 from gpuwhy.collect.yaml_entries import Entry, UnreadableYamlError, entries_of
+from gpuwhy.decoding import encoding_of
 
 
 def with_value(data: bytes, key: str, value: str) -> bytes | None:
     """None where the change cannot be made without touching another entry, as with YAML's anchors."""
-    mark, encoding = encoding_of(data)
+    encoding = encoding_of(data)
     with suppress(UnreadableYamlError, UnicodeError, KeyError):
-        text = data[len(mark) :].decode(encoding)
+        text = data.decode(encoding)
         before = entries_of(text)
         changed = _replaced(text, before[key], value)
         expected = {**_values(before), key: value.strip("'\"")}
-        if _values(entries_of(changed)) == expected:
-            return mark + changed.encode(encoding)
+        if _values(entries_of(changed)) == expected and text.encode(encoding) == data:
+            return changed.encode(encoding)
     return None
 
 

@@ -15,7 +15,7 @@ from gpuwhy.actions.install.plan import NoPlanError
 from gpuwhy.actions.install.search import search
 from gpuwhy.actions.install.snapshot import Site
 from gpuwhy.actions.journal import Entry
-from gpuwhy.collect.files import decode
+from gpuwhy.decoding import decode
 from gpuwhy.facts import Facts
 from gpuwhy.report import Finding
 from gpuwhy.rules.fixable import config_changes, installation

@@ -26,7 +26,7 @@ from gpuwhy.record.reader import Events, Record
 
 @dataclass(frozen=True)
 class Subject:
-    """A process that a report is about. Outside analyse/, use only `facts` and the properties."""
+    """A process that a report is about. Outside analyse/, only `facts` and the properties are read."""
 
     record: Record  # as it holds on the machine of the process
     process: Events

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from gpuwhy.collect.files import decode, encoding_of, home_of
+from gpuwhy.collect.files import home_of
 from gpuwhy.collect.yaml_entries import Entry, UnreadableYamlError, entries_of
+from gpuwhy.decoding import decode
 from gpuwhy.facts.launch import Accelerate, Setting
 from gpuwhy.location import Location, file_name
 from gpuwhy.probe.names import CHOICE_VARIABLE
@@ -77,7 +78,7 @@ def read_config(path: Path) -> Accelerate:
     except UnreadableYamlError as error:
         return Accelerate(name, error=f"{name} {error}. Correct it, or run `accelerate config` again.")
     gpu_ids, kind = entries.get("gpu_ids"), entries["distributed_type"].value if "distributed_type" in entries else ""
-    not_utf8 = encoding_of(data)[1] != "utf-8"
+    not_utf8 = data.decode(errors="ignore").encode() != data
     return Accelerate(
         config_file=name,
         gpu_ids=_setting(name, gpu_ids),

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Mapping
 
 from gpuwhy.collect import accelerate
-from gpuwhy.collect.files import children, home_of, text_of
+from gpuwhy.collect.files import bytes_of, children, home_of
+from gpuwhy.decoding import decode
 from gpuwhy.facts.launch import VARIABLES, Launch, Setting
 from gpuwhy.location import Location
 
@@ -30,7 +31,7 @@ def _setting(name: str, environ: Mapping[str, str]) -> Setting:
     files += children(Path(environ["CONDA_PREFIX"], "etc/conda/activate.d")) if environ.get("CONDA_PREFIX") else []
     files += [Path(environ["VIRTUAL_ENV"], "bin/activate")] if environ.get("VIRTUAL_ENV") else []
     for file in (*files, Path("/etc/environment")):
-        for number, line in enumerate(re.split(r"\r\n|\r|\n", text_of(file)), 1):
+        for number, line in enumerate(re.split(r"\r\n|\r|\n", decode(bytes_of(file))), 1):
             if name in line and _assigns(line, f"{name}={environ[name]}"):
                 return Setting(environ[name], "shell", Location(str(file), number, line.strip()))
     return Setting(environ[name], "shell")

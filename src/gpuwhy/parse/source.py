@@ -8,6 +8,7 @@ import re
 from itertools import chain
 from typing import Any, BinaryIO, Iterable, Iterator
 
+from gpuwhy.decoding import encoding_of
 from gpuwhy.errors import GpuwhyError
 
 BLOCK = 1 << 18
@@ -24,14 +25,6 @@ _KINDS = (
     (rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", "is compressed. Unpack it first, or pipe it in through zcat."),
     (rb"PK\x03\x04", "is a zip archive (or a checkpoint, document or workbook), not text. Give the log or a CSV."),
 )
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Bytes that are not UTF-8 arrive as lone surrogates, and are most likely Windows' Western encoding.
-_WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 
 
 def too_large(name: str) -> GpuwhyError:
@@ -51,17 +44,12 @@ def blocks_of_text(text: str) -> Iterator[str]:
     return _without_notebook(text[at : at + BLOCK] for at in range(0, len(text), BLOCK))
 
 
-def repaired(text: str) -> str:
-    return text if text.isascii() else text.translate(_WESTERN)
-
-
 def _decoded(stream: BinaryIO, name: str) -> Iterator[str]:
     data = stream.read(BLOCK)
     for signature, complaint in _KINDS:
         if re.match(signature, data, re.DOTALL):
             raise GpuwhyError(f"{name} {complaint}")
-    encoding = _encoding(data)
-    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape" if encoding == "utf-8" else "replace")
+    decoder = codecs.getincrementaldecoder(encoding_of(_whole_characters(data)))("replace")
     size = 0
     while data:
         text = decoder.decode(data)
@@ -74,14 +62,10 @@ def _decoded(stream: BinaryIO, name: str) -> Iterator[str]:
         data = stream.read(BLOCK)
 
 
-def _encoding(data: bytes) -> str:
-    marked = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
-    if marked:
-        return marked
-    even, odd = data[0:4096:2].count(0), data[1:4096:2].count(0)
-    if max(even, odd) > 0.45 * min(len(data), 4096) and min(even, odd) < 0.05 * max(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+def _whole_characters(block: bytes) -> bytes:
+    """A full block may end inside a character, so it is cut back to an ASCII byte at a multiple of 4."""
+    ends = range(BLOCK - 4, 0, -4) if len(block) == BLOCK else ()
+    return block[: next((end for end in ends if block[end] < 0x80), None)]
 
 
 def _is_binary(text: str) -> bool:

@@ -13,7 +13,6 @@ from typing import Any, Callable, Iterable, Iterator, TypeVar
 import libcst as cst
 from libcst import metadata
 
-from gpuwhy.collect.files import decode
 from gpuwhy.location import Location
 from gpuwhy.probe.stacks import is_installed
 from gpuwhy.tune.overrides import Span
@@ -111,16 +110,16 @@ def diff(files: dict[Source, bytes]) -> str:
     rows: list[str] = []
     for source, data in files.items():
         name = _shown_name(source.file)
-        before, after = (re.findall(r"[^\n]*\n|[^\n]+", _text(version)) for version in (source.data, data))
+        before, after = (
+            re.findall(r"[^\n]*\n|[^\n]+", _text(version, source.module.encoding)) for version in (source.data, data)
+        )
         rows += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", n=2)
     return "".join(row if row.endswith("\n") else f"{row}\n\\ No newline at end of file\n" for row in rows)
 
 
-def _text(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return decode(data)
+def _text(data: bytes, encoding: str) -> str:
+    """A byte-order mark stays in, as the patch must match the file."""
+    return data.decode(encoding.replace("-sig", ""))
 
 
 def _shown_name(file: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any, Literal, Sequence
 from gpuwhy.analyse.process import Subject
 from gpuwhy.analyse.run import empty_run
 from gpuwhy.analyse.trial import WARM_UP, Timing, trial_timing
-from gpuwhy.collect.files import decode
+from gpuwhy.decoding import decode
 from gpuwhy.probe import names
 from gpuwhy.probe.errors import without_secrets
 from gpuwhy.record.writer import Writer
@@ -138,5 +138,5 @@ def _read(writer: Writer, change: Change, stage: Stage, whole_epochs: bool) -> T
 def _last_words(folder: Path) -> str:
     with open(folder / OUTPUT_FILE, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 2000))
-        lines = decode(file.read()).strip().splitlines()
-    return without_secrets(lines[-1].strip())[:300] if lines else ""
+        lines = file.read().strip().splitlines()
+    return without_secrets(decode(lines[-1]).strip())[:300] if lines else ""

@@ -16,7 +16,7 @@ from gpuwhy.actions.install.plan import Plan, gaps, surprises, table_of
 from gpuwhy.actions.install.rollback import Rollback
 from gpuwhy.actions.install.snapshot import CONDAS, Snapshot
 from gpuwhy.actions.journal import Entry, SavedFile
-from gpuwhy.collect.files import decode
+from gpuwhy.decoding import decode
 from gpuwhy.errors import GpuwhyError
 from gpuwhy.facts.install import Install
 from gpuwhy.knowledge import libraries, wheels

@@ -52,7 +52,7 @@ def explain(text: str) -> Report:
 
 def explain_blocks(blocks: Iterator[str]) -> Report:
     text, whole = sift.excerpt(blocks)
-    written = reports.without_advice(source.repaired(text), RULES)
+    written = reports.without_advice(text, RULES)
     filtered = Secrets({}).in_text(clean(written))  # first, since a quote may part a secret from its name
     earlier, paste = reports.split(Paste(filtered), RULES)
     facts = attributed(facts_of(paste, text), paste, paste.text if earlier else written)
