@@ -59,7 +59,7 @@ def test_this_torch_has_the_private_interfaces_that_it_should(machine, lane):
             import torch._dynamo
         private.iterator_fields(iter(torch.utils.data.DataLoader([0])))
         for path in private.COSTS:
-            with contextlib.suppress(private.Lacking):
+            with contextlib.suppress(private.MissingInterface):
                 private.find(torch, path)
                 print(path)
     """

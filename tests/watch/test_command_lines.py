@@ -24,6 +24,11 @@ def test_only_options_numbers_files_and_telling_values_are_shown(typed, shown):
     assert command_of(Program(7, words=tuple(typed.split()), python=True)) == shown
 
 
+def test_a_script_with_a_space_in_its_name_is_shown_and_such_an_argument_is_not():
+    program = Program(7, words=("python", "-u", "C:\\work\\my model.py", "login hunter a.py"), python=True)
+    assert command_of(program) == "python -u my model.py ..."
+
+
 def test_a_title_that_a_process_gave_itself_is_a_command_line_too():
     program = Program(7, words=("server --login ada/hunter",), python=False)
     assert (name_of(program), command_of(program)) == ("server", "server --login ...")

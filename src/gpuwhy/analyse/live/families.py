@@ -46,7 +46,8 @@ def _arguments(program: Program) -> list[str]:
 def command_of(program: Program) -> str:
     """Without the folders of its program and script, which would fill the line, or values that may be secret."""
     words = [base_name(word) if n == 0 or word.endswith(".py") else word for n, word in enumerate(_words(program))]
-    return " ".join(" ".join(only_harmless(words)).split())
+    script = _name_at(program)  # which is always shown, also with a space in its name
+    return " ".join(" ".join([*only_harmless(words[:script]), *only_harmless(words[script:])]).split())
 
 
 def _words(program: Program) -> Sequence[str]:
