@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import shlex
-from typing import Iterator, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from gpuwhy.facts.machine import Machine, Shell
 from gpuwhy.probe.secrets import MARK, OWN_VALUE, Secrets, commands
@@ -76,6 +76,14 @@ def _joined(before: str, name: str, after: str, shell: Shell, required: bool = T
         return f'"{before}${{env:{name}}}{after}"'
     variable = f'"%{name}%"' if shell == "cmd" else f'"${{{name}:?}}"' if required else f'"${name}"'
     return (before and quote(before, shell)) + variable + (after and quote(after, shell))
+
+
+def with_variables(variables: Mapping[str, str], words: Sequence[str], shell: Shell) -> tuple[str, ...]:
+    """Only a POSIX shell sets a variable on the command's own line."""
+    if shell == "posix":
+        assignments = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
+        return (assignments + command(words, shell),)
+    return (*(set_variable(name, value, shell) for name, value in variables.items()), command(words, shell))
 
 
 def set_variable(name: str, value: str, shell: Shell) -> str:

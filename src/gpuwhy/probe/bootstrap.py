@@ -11,6 +11,7 @@ import sys
 from . import gpu_choice, names, tracebacks
 from .environment import Environment
 from .imports import Imports
+from .origins.parsers import Parses
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def start() -> Callable[[BaseException | None], None]:
         pass  # the journal says so, if this process has anything to record
     imports, environment = Imports(), Environment()
     gpu_choice.enforce(imports)
+    parses = Parses(imports)
     injection = _injection(os.path.join(folder, names.PLAN_FILE), imports)
     closers: list[Callable[[BaseException | None], None]] = []
 
@@ -40,7 +42,7 @@ def start() -> Callable[[BaseException | None], None]:
         try:
             from .session import Session
 
-            session = Session(folder, imports, environment)
+            session = Session(folder, imports, environment, parses.done)
             closers.append(session.close)
             if injection:
                 session.on_attach = injection.attach
@@ -51,6 +53,7 @@ def start() -> Callable[[BaseException | None], None]:
     def stop(error: BaseException | None) -> None:
         imports.close()
         environment.close()
+        parses.close()
         for close in closers:
             close(error)
         tracebacks.restore_excepthook()

@@ -52,7 +52,7 @@ class Instruments:
         self._errors, self._framework_calls, self._end = errors, framework_calls, end
         self._gpu = gpu = Gpu(backend_for(torch), journal)
         self._intervals = intervals = Intervals(journal, gpu)
-        self._models = models = Models(torch, journal, stacks, gpu)
+        self.models = models = Models(torch, journal, stacks, gpu)
         self.steps = steps = Steps(torch, journal, stacks, models, intervals, gpu)
         self.sampler = Sampler(journal, stacks, steps, intervals, gpu)
         self.stepless = SteplessSampler(journal, stacks, steps, gpu, self.sampler)
@@ -147,7 +147,7 @@ class Instruments:
             guarded("settings", self._startup.record_settings)(steps.autocast)
             guarded("frameworks", self._framework_calls.read)()
         if steps.count == PLAN_AT_STEP:
-            guarded("versions", self._startup.record_versions)(self._models.convolve)
+            guarded("versions", self._startup.record_versions)(self.models.convolve)
         if not self._planned and steps.count >= PLAN_AT_STEP:
             self._planned = True
             steps.listeners["plan"] = guarded("plan", self._plan)

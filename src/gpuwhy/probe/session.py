@@ -8,7 +8,7 @@ import os
 import sys
 import time
 import weakref
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from . import environment, private, system
 from .environment import Environment
@@ -17,6 +17,8 @@ from .framework_calls import FrameworkCalls
 from .imports import Imports
 from .instruments import Instruments
 from .journal import Journal
+from .origins.parsers import Parse
+from .origins.watch import Origins
 from .patches import Patches, keep_from_compiler
 from .stacks import Stacks
 from .timing.steps import Steps
@@ -25,7 +27,7 @@ from .timing.steps import Steps
 class Session:
     """Begins just before torch is imported, so that a failing import is recorded too."""
 
-    def __init__(self, folder: str, imports: Imports, variables: Environment) -> None:
+    def __init__(self, folder: str, imports: Imports, variables: Environment, parses: Sequence[Parse] = ()) -> None:
         self.journal = journal = Journal(folder)
         self.imports, self._variables = imports, variables
         self.patches, self.stacks = Patches(journal), Stacks(journal.add)
@@ -33,6 +35,7 @@ class Session:
             Errors(journal, self.stacks),
             FrameworkCalls(journal, self.patches, self.stacks),
         )
+        self._origins = Origins(journal, self.stacks, parses)
         self._instruments: Instruments | None = None
         self._finished = False
         self.on_attach: Callable[[Any, Session, Steps], None] = lambda torch, session, steps: None
@@ -75,6 +78,8 @@ class Session:
             torch, self.journal, self.patches, self.stacks, self.errors, self.framework_calls, self.finish
         )
         self._instruments.start()
+        self._instruments.models.on_described = self.journal.guarded("origins", self._origins.model)
+        self.journal.guarded("origins", self._origins.watch)(torch, self.patches, self.imports)
         self.journal.guarded("trial", self.on_attach)(torch, self, self._instruments.steps)
         self.imports.after("torch._dynamo.eval_frame", self.journal.guarded("torch.compile", keep_from_compiler))
         self.journal.guarded("frameworks", self.framework_calls.watch)(self.imports)

@@ -136,7 +136,7 @@ def describe(function: Function, line: int) -> dict[str, Any]:
     # The text of `python -c` is part of the command line, which may hold secrets.
     text = linecache.getline(file, line).strip()[:QUOTED] if line and file != "<string>" else ""
     return {
-        "file": _absolute(file) if real else file,
+        "file": absolute(file) if real else file,
         "line": line,
         "code": text,
         "function": function.code.co_name,
@@ -145,7 +145,7 @@ def describe(function: Function, line: int) -> dict[str, Any]:
     }
 
 
-def _absolute(file: str) -> str:
+def absolute(file: str) -> str:
     """Before Python 3.9 the script's own name is relative, to a folder that the job may have left."""
     return os.path.normpath(os.path.join(_STARTED_IN, file))
 

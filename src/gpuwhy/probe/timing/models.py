@@ -29,6 +29,7 @@ class Models:
     def __init__(self, torch: Any, journal: Journal, stacks: Stacks, gpu: Gpu) -> None:
         self._torch, self._journal, self._stacks, self._gpu = torch, journal, stacks, gpu
         self._tensor = torch.Tensor
+        self.on_described: Callable[[Any, Any, Any], None] = lambda module, device, batch: None
         self.convolve = False  # whether any of them does
         self._known: dict[int, Model] = {}
         self._numbers: dict[tuple[object, ...], int] = {}
@@ -132,6 +133,7 @@ class Models:
             spilled=_spilled(modules),
             checkpointed=_is_checkpointed(modules),
         )
+        self.on_described(module, model.device, batch)
 
     def register(
         self, kind: type | None, weights: list[Any], batch: Any, computes_on: str | None = None, **more: Any
