@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Iterator, Mapping, Sequence
 
 from gpuwhy import shell
-from gpuwhy.advice.command_line import with_value, with_values
+from gpuwhy.command_line import with_value, with_values
 from gpuwhy.facts import Facts
 from gpuwhy.facts.machine import Shell
 from gpuwhy.facts.origins import Origin

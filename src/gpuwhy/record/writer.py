@@ -17,6 +17,7 @@ from gpuwhy.probe import names
 from gpuwhy.probe.environment import task_mark
 from gpuwhy.probe.journal import HOST, encode
 from gpuwhy.probe.secrets import Secrets
+from gpuwhy.probe.secrets.commands import without_named
 from gpuwhy.record import store
 from gpuwhy.version import __version__
 
@@ -40,6 +41,8 @@ class Writer:
             "started": time.time(),
             "command": outlined,
             "repeatable": None if "..." in outlined else [_as_typed(command[0]), *command[1:]],
+            "typed": without_named([_as_typed(command[0]), *command[1:]]),
+            "folder": _current_folder(),
             "host": HOST,
             # Enough to tell that two runs' arguments differ, and too short to give one away.
             "arguments": zlib.crc32(ascii(list(command[1:])).encode()) & 0xFFFF,
@@ -92,13 +95,20 @@ def _outer_limit(environ: Mapping[str, str]) -> str:
     return "this gpuwhy runs inside another, whose limit on the steps does not reach the job." if limited else ""
 
 
+def _current_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
+
+
 def _as_typed(program: str) -> str:
     name = os.path.basename(program)
     return name if shutil.which(name) == program else program
 
 
 def outline(command: Sequence[str]) -> list[str]:
-    """The program, its script and Python's own switches. Any other word might be a secret, and becomes `...`."""
+    """The program, its script and Python's own switches. Any other word becomes `...`, for reports that are shared."""
     kept = [os.path.basename(word) for word in command[:1]]
     for before, word in zip(command, command[1:]):
         script = word.endswith((".py", ".sh")) and os.path.isfile(word)

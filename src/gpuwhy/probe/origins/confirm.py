@@ -32,7 +32,7 @@ def of_number(term: Term, actual: Any) -> dict[str, Any] | None:
         follows = numbers and all(is_same(term.given(entry, number), number) for number in numbers)
         return {"most": most if most < _LARGE else None} if follows else None
 
-    return _best(term, actual, test)
+    return _best(term, test)
 
 
 def of_switch(term: Term, actual: Any) -> dict[str, Any] | None:
@@ -61,23 +61,23 @@ def of_choice(
         changes = any(not wanted[asked](actual) for asked, _ in pairs)
         return {"spellings": pairs} if changes and entry.kind in kinds else None
 
-    return _best(term, actual, test)
+    return _best(term, test)
 
 
 def _is_like(value: Any, entry: Entry) -> bool:
     return type(value) is type(entry.value) or entry.kind == "variable"
 
 
-def _best(term: Term, actual: Any, test: Callable[[Entry], dict[str, Any] | None]) -> dict[str, Any] | None:
+def _best(term: Term, test: Callable[[Entry], dict[str, Any] | None]) -> dict[str, Any] | None:
     for kind in _KINDS:
         found = [(entry, more) for entry in term.reads if entry.kind == kind and (more := test(entry))]
         if found:
-            return described(*found[0], actual) if len(found) == 1 else None
+            return _described(*found[0]) if len(found) == 1 else None
     return None
 
 
-def described(entry: Entry, more: dict[str, Any], actual: Any) -> dict[str, Any]:
+def _described(entry: Entry, more: dict[str, Any]) -> dict[str, Any]:
     fields = {"kind": entry.kind, "name": entry.name, "line": entry.line, "column": entry.column}
-    fields.update(entry.details, **more, file=entry.file and absolute(entry.file), actual=actual)
+    fields.update(entry.details, **more, file=entry.file and absolute(entry.file))
     fields["value"] = entry.value if is_plain(entry.value) else None
     return {name: value for name, value in fields.items() if value is not None}

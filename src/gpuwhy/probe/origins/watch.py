@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import re
 import sys
 import weakref
 from typing import Any, Callable, Iterable, NamedTuple, Sequence
@@ -84,8 +83,8 @@ class Origins:
         for module, how in hooks.items():
             imports.after(module, self._journal.guarded("origins", functools.partial(hook, *how)))
 
-    def _trace(self, subject: Any, find: Callable[[Tracer], dict[str, Any]], of: str, most: int = 1) -> None:
-        stack = self._stacks.here()
+    def _trace(self, subject: Any, find: Callable[[Tracer], dict[str, Any]], of: str, **fields: Any) -> None:
+        stack, most = self._stacks.here(), MOST_AT_A_PLACE if of == "loader" else 1
         if self._traced[of, stack] >= most or sum(self._traced.values()) >= MOST_TRACES:
             return
         self._traced[of, stack] += 1
@@ -96,21 +95,29 @@ class Origins:
         finally:
             tracer.close()
         if found or most > 1:
-            self._journal.add("origins", of=of, stack=stack, origins=found, **_invocation(found.values()))
+            self._journal.add("origins", of=of, stack=stack, origins=found, **fields, **_invocation(found.values()))
 
     def loader(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        def find(tracer: Tracer) -> dict[str, Any]:
-            found = {}
-            for name, (position, default) in _LOADER.items():
-                actual = kwargs.get(name, args[position] if position and position < len(args) else default)
-                tracer.steps = 0
-                term = _of_trainer(tracer, name) or arguments.argument(tracer, Site(None, None, 0), name, position)
-                origin = _confirmed(present(term, functools.partial(Term, default)), actual)
-                if origin and (origin["kind"] == "literal" or re.search(_NAMES.get(name, ""), origin["name"].lower())):
-                    found[name] = origin
-            return found
+        given = {
+            name: kwargs.get(name, args[position] if position and position < len(args) else default)
+            for name, (position, default) in _LOADER.items()
+        }
+        sampler = kwargs.get("batch_sampler")
+        if sampler is not None:
+            given["batch_size"] = stored(sampler, "batch_size")
 
-        self._trace(args[0], find, "loader", MOST_AT_A_PLACE)
+        def origin_of(tracer: Tracer, name: str) -> dict[str, Any] | None:
+            (position, default), site, tracer.steps = _LOADER[name], Site(None, None, 0), 0
+            if name == "batch_size" and sampler is not None:
+                term = arguments.argument(tracer, site, "batch_sampler", None, (name,))
+            else:
+                term = _of_trainer(tracer, name) or arguments.argument(tracer, site, name, position)
+            origin = _confirmed(present(term, lambda: Term(default)), given[name])
+            is_meant = origin and (origin["kind"] == "literal" or _NAMES.get(name, "") in origin["name"].lower())
+            return origin if is_meant else None
+
+        plain = {name: given[name] if type(given[name]) is int else None for name in ("num_workers", "batch_size")}
+        self._trace(args[0], lambda tracer: {name: origin_of(tracer, name) for name in _LOADER}, "loader", **plain)
 
     def _constructor(self, options: dict[str, Option], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         def find(tracer: Tracer) -> dict[str, Any]:

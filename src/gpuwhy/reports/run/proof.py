@@ -1,24 +1,27 @@
-"""Points to `gpuwhy tune` under the first finding that it has a fix for."""
+"""Points to `gpuwhy tune` under the first finding that it has a fix for, and keeps arguments out of shared reports."""
 
 from __future__ import annotations
 
+import difflib
 from dataclasses import replace
 from typing import Sequence
 
 from gpuwhy import shell
 from gpuwhy.analyse.process import Subject
+from gpuwhy.probe.secrets.commands import LEFT_OUT
 from gpuwhy.report import Finding
 
 
 def with_proof(findings: Sequence[Finding], subject: Subject) -> tuple[Finding, ...]:
-    first = None if subject.job.notebook else next(filter(_is_tunable, findings), None)
-    if not first or not first.fix:
-        return tuple(findings)
-    words = subject.run.repeatable
-    command = shell.command(words, shell.shell_of(subject.facts.machine)) if words else "YOUR COMMAND"
-    options = "".join(f"{word} " for word in first.fix.tune_options or ())
-    proven = replace(first, fix=replace(first.fix, proof=f"gpuwhy tune {_gpus(subject)}{options}-- {command}"))
-    return tuple(proven if finding is first else finding for finding in findings)
+    """A record that does not hold the command gets none."""
+    words = subject.job.command
+    first = next(filter(_is_tunable, findings), None)
+    if words and first and first.fix:
+        command = shell.command(words, shell.shell_of(subject.facts.machine))
+        options = "".join(f"{word} " for word in first.fix.tune_options or ())
+        proven = replace(first, fix=replace(first.fix, proof=f"gpuwhy tune {_gpus(subject)}{options}-- {command}"))
+        findings = [proven if finding is first else finding for finding in findings]
+    return tuple(_with_outlines(finding, subject) for finding in findings)
 
 
 def _gpus(subject: Subject) -> str:
@@ -29,3 +32,29 @@ def _gpus(subject: Subject) -> str:
 
 def _is_tunable(finding: Finding) -> bool:
     return finding.severity == "warning" and finding.fix is not None and finding.fix.tune_options is not None
+
+
+def _with_outlines(finding: Finding, subject: Subject) -> Finding:
+    words = subject.job.command
+    if not finding.fix or not words or LEFT_OUT not in subject.run.command:
+        return finding
+    typed = shell.command(words, shell.shell_of(subject.facts.machine)).split(" ")
+    outlines = tuple(outline(command, typed, subject.run.command) for command in finding.fix.commands)
+    return replace(finding, fix=replace(finding.fix, outlines=outlines))
+
+
+def outline(command: str, typed: Sequence[str], public: Sequence[str]) -> str:
+    """A changed command of the user's, with `...` for the words of theirs that it leaves as they were."""
+    words = command.split(" ")
+    start = next((index for index, word in enumerate(words) if word == typed[0] or "=" not in word), 0)
+    if words[start] != typed[0] or not set(public[1:]) - {LEFT_OUT} <= {word.replace("\\", "/").split("/")[-1].strip("'\"") for word in words}:
+        return command
+    shown: list[str] = []
+    for change, _, _, first, end in difflib.SequenceMatcher(None, typed, words, autojunk=False).get_opcodes():
+        if change == "replace" and first and words[first - 1].startswith("-") and shown[-1] == LEFT_OUT:
+            shown.append(words[first - 1])  # the flag whose value this is
+        for word in words[first:end]:
+            name = word.replace("\\", "/").split("/")[-1].strip("'\"")
+            word = word if change != "equal" else name if name in public else LEFT_OUT
+            shown += [word] * (word != LEFT_OUT or shown[-1:] != [LEFT_OUT])
+    return " ".join(shown)
