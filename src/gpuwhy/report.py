@@ -33,6 +33,12 @@ class Fix:
     proof: str | None = None  # the command that measures what the fix gains
     alternatives: tuple[str, ...] = ()  # other options and background, which the short report leaves out
     tune_options: tuple[str, ...] | None = None  # with which `tune` tries this fix; None if it cannot
+    # The commands without the user's own arguments, for reports that are shared. None where they hold none.
+    outlines: tuple[str, ...] | None = None
+
+    @property
+    def shared(self) -> Fix:
+        return self if self.outlines is None else replace(self, commands=self.outlines, proof=None)
 
 
 @dataclass(frozen=True)
@@ -168,7 +174,7 @@ class Report:
         for finding in document["findings"]:
             del finding["key_evidence"]
             finding["fix"] = finding["fix"] or _plain(asdict(Fix("")))
-            del finding["fix"]["tune_options"]
+            del finding["fix"]["tune_options"], finding["fix"]["outlines"]
         return document
 
 

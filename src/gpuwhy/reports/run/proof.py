@@ -8,6 +8,7 @@ from typing import Sequence
 
 from gpuwhy import shell
 from gpuwhy.analyse.process import Subject
+from gpuwhy.location import file_name
 from gpuwhy.probe.secrets.commands import LEFT_OUT
 from gpuwhy.report import Finding
 
@@ -45,16 +46,19 @@ def _with_outlines(finding: Finding, subject: Subject) -> Finding:
 
 def outline(command: str, typed: Sequence[str], public: Sequence[str]) -> str:
     """A changed command of the user's, with `...` for the words of theirs that it leaves as they were."""
-    words = command.split(" ")
-    start = next((index for index, word in enumerate(words) if word == typed[0] or "=" not in word), 0)
-    if words[start] != typed[0] or not set(public[1:]) - {LEFT_OUT} <= {word.replace("\\", "/").split("/")[-1].strip("'\"") for word in words}:
+    words, shown = command.split(" "), [""]
+    if typed[0] not in words:
         return command
-    shown: list[str] = []
     for change, _, _, first, end in difflib.SequenceMatcher(None, typed, words, autojunk=False).get_opcodes():
-        if change == "replace" and first and words[first - 1].startswith("-") and shown[-1] == LEFT_OUT:
-            shown.append(words[first - 1])  # the flag whose value this is
+        if change != "equal" and shown[-1] == LEFT_OUT and _follows_flag(words, first, end):
+            shown.append(words[first - 1])
         for word in words[first:end]:
-            name = word.replace("\\", "/").split("/")[-1].strip("'\"")
-            word = word if change != "equal" else name if name in public else LEFT_OUT
-            shown += [word] * (word != LEFT_OUT or shown[-1:] != [LEFT_OUT])
-    return " ".join(shown)
+            is_new = change != "equal" and (word not in typed or word.isdigit())
+            name = file_name(word).strip("'\"")
+            word = word if is_new else name if name in public else LEFT_OUT
+            shown += [word] * (word != LEFT_OUT or shown[-1] != LEFT_OUT)
+    return " ".join(shown[1:])
+
+
+def _follows_flag(words: Sequence[str], first: int, end: int) -> bool:
+    return 0 < first < end and words[first - 1].startswith("-") and "=" not in words[first - 1] + words[first] and not words[first].startswith("-")
