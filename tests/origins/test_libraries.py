@@ -72,7 +72,15 @@ HYDRA = """
     def main(cfg):
         {}
     main()"""
-CONFIG = "seed: 0\ndata:\n  _target_: __main__.Data\n  size: 8\nloader:\n  _target_: loaders.DataLoader\n  num_workers: ${seed}\n"
+CONFIG = """
+    seed: 0
+    data:
+      _target_: __main__.Data
+      size: 8
+    loader:
+      _target_: loaders.DataLoader
+      num_workers: ${seed}
+"""
 
 
 @pytest.mark.parametrize(
@@ -80,8 +88,8 @@ CONFIG = "seed: 0\ndata:\n  _target_: __main__.Data\n  size: 8\nloader:\n  _targ
     [
         ("DataLoader([], num_workers=cfg.loader.num_workers)", "", "loader.num_workers=4"),
         ("instantiate(cfg.loader, dataset=[])", "loader.num_workers=1 seed=1", "loader.num_workers=4 seed=1"),
-        ("data = instantiate(cfg.data); data.loader()", "seed=1 -cn c", "seed=1 +data.workers=4 -cn c"),
-        ("data = instantiate(cfg.data, workers=cfg.seed); data.loader()", "", "seed=4"),
+        ("data = instantiate(cfg.data)\n        data.loader()", "seed=1 -cn c", "seed=1 +data.workers=4 -cn c"),
+        ("data = instantiate(cfg.data, workers=cfg.seed)\n        data.loader()", "", "seed=4"),
     ],
 )
 def test_hydra(tmp_path, body, given, changed):

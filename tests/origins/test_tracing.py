@@ -154,7 +154,9 @@ def test_loaders_of_one_flag_have_equal_origins_and_several_flags_make_one_comma
 
 
 def test_a_limit_is_known(tmp_path):
-    assert program(tmp_path, ARGS, "DataLoader([], num_workers=min(args.workers, 2))").origins[0]["num_workers"].most == 2
+    assert (
+        program(tmp_path, ARGS, "DataLoader([], num_workers=min(args.workers, 2))").origins[0]["num_workers"].most == 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -171,8 +173,8 @@ def test_a_switch_is_added_or_taken_away(tmp_path, flag, use, given, changed):
 
 
 def test_a_switch_that_does_more_is_no_way_to_pin_memory(tmp_path):
-    text = "parser.add_argument('--cuda', action='store_true')\nDataLoader([], pin_memory=parser.parse_args().cuda)"
-    assert program(tmp_path, PARSER, text.replace("DataLoader([], pin_memory=parser.parse_args()", "args = parser.parse_args()\nDataLoader([], pin_memory=args")).origins == [{}]
+    text = "parser.add_argument('--cuda', action='store_true')\nargs = parser.parse_args()\n"
+    assert program(tmp_path, PARSER, text + "DataLoader([], pin_memory=args.cuda)").origins == [{}]
 
 
 def test_a_flag_goes_to_the_parser_that_has_it(tmp_path):
@@ -207,7 +209,9 @@ WRITTEN = {
     "import settings\nDataLoader([], num_workers=settings.N)": "settings.py:2 N = 4",
     "from settings import N as n\nDataLoader([], num_workers=n)": "settings.py:2 N = 4",
     "import os\nDataLoader([], num_workers=int(os.environ.get('JOBS', 0)))": "JOBS=4 python train.py",
-    "import os\nos.environ['JOBS'] = '0'\nn = 0\nDataLoader([], num_workers=n + int(os.getenv('JOBS')))": "train.py:4 n = 4",
+    "import os\nos.environ['JOBS'] = '0'\nn = 0\nDataLoader([], num_workers=n + int(os.getenv('JOBS')))": (
+        "train.py:4 n = 4"
+    ),
     "import json\nwith open('c.json') as f: c = json.load(f)\nDataLoader([], num_workers=c['data']['n'])": (
         'c.json:2 "data": {"size": 0, "n": 4}}'
     ),
@@ -261,7 +265,9 @@ def test_a_line_of_a_shell_script_that_is_not_plain_is_not_rewritten(tmp_path, s
 
 
 def test_a_module_that_is_run_with_m(tmp_path):
-    assert Program(tmp_path, ARGS + LOADER, "python -u -m train").advice(num_workers=4) == "python -u -m train --workers 4"
+    assert (
+        Program(tmp_path, ARGS + LOADER, "python -u -m train").advice(num_workers=4) == "python -u -m train --workers 4"
+    )
 
 
 def test_none_of_the_jobs_code_runs_and_nothing_of_its_is_kept(tmp_path):

@@ -21,7 +21,11 @@ class Program:
     def __init__(self, folder, text, command="python train.py", **files):
         """In a file's name, `__` stands for a slash and the last `_` for a dot."""
         self.folder, self.command = folder, command
-        files = {"train_py": "from loaders import *\n" + textwrap.dedent(text).lstrip("\n"), **files, "site-packages__loaders_py": LIBRARY}
+        files = {
+            "train_py": "from loaders import *\n" + textwrap.dedent(text).lstrip("\n"),
+            **files,
+            "site-packages__loaders_py": LIBRARY,
+        }
         for name, content in files.items():
             path = folder / ".".join(name.replace("__", "/").rsplit("_", 1))
             path.parent.mkdir(exist_ok=True, parents=True)

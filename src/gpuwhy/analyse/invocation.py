@@ -29,7 +29,9 @@ class Invocation:
 
     def placed(self, origin: Origin) -> Origin:
         """With the place at which a flag or a key is to be changed, if that is known."""
-        origin = replace(origin, script=self.module.replace(".__main__", "") if self.module else file_name(self.argv[0]))
+        origin = replace(
+            origin, script=self.module.replace(".__main__", "") if self.module else file_name(self.argv[0])
+        )
         first = self._first_word()
         if first is not None:
             return replace(origin, first_word=first)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpuwhy import frameworks
+from gpuwhy.analyse import origins
 from gpuwhy.analyse.cores import cores_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.gpu_readings import gpus_of
@@ -51,7 +52,7 @@ def job_of(
         preparations=startup_of(record, process, stacks, began) if began else (),
         models=_models(process, stacks, steady, source),
         gpus=gpus_of(process, machine),
-        loaders=loaders_of(process, record.workers_beside(process), stacks, steady),
+        loaders=loaders_of(record, process, stacks, steady),
         made_loaders=made_loaders(process, stacks),
         cores=cores_of(process, record.supervisor, steady),
         switches=_switches(process, stacks),
@@ -61,6 +62,8 @@ def job_of(
         config={name: Location(*place) for name, place in source.config.items()},
         threaded=bool(process.all(events.Threads)) or any(one.threaded for one in process.all(events.Slice)),
         notebook=start.notebook,
+        origins=origins.of_job(process, record.manifest),
+        command=None if start.notebook else tuple(record.manifest.typed or record.manifest.repeatable or ()) or None,
         never_moves=source.never_moves,
         guarded=source.guarded,
         crash=crash_of(record, process, stacks),

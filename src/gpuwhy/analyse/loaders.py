@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from gpuwhy.analyse import origins
 from gpuwhy.analyse.costs import Site, costs_of
 from gpuwhy.analyse.frames import Stack, Stacks, frame_of
 from gpuwhy.analyse.steady import Steady, started_once
@@ -11,11 +12,11 @@ from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.job import Loader, WorkerPool
 from gpuwhy.frameworks import FRAMEWORKS
 from gpuwhy.record import events
-from gpuwhy.record.reader import Events
+from gpuwhy.record.reader import Events, Record
 
 
-def loaders_of(process: Events, workers: Events, stacks: Stacks, steady: Steady) -> tuple[Loader, ...]:
-    loaders = [_loader(event, process, workers, stacks, steady) for event in process.all(events.Loader)]
+def loaders_of(record: Record, process: Events, stacks: Stacks, steady: Steady) -> tuple[Loader, ...]:
+    loaders = [_loader(event, record, process, stacks, steady) for event in process.all(events.Loader)]
     return tuple(sorted(loaders, key=lambda loader: -loader.wait))
 
 
@@ -42,11 +43,11 @@ def _made(event: events.LoaderMade, process: Events, stacks: Stacks) -> MadeLoad
     )
 
 
-def _loader(event: events.Loader, process: Events, workers: Events, stacks: Stacks, steady: Steady) -> Loader:
+def _loader(event: events.Loader, record: Record, process: Events, stacks: Stacks, steady: Steady) -> Loader:
     rows = [interval.loaders.get(event.id) for interval in steady.intervals]
     batches, wait, epochs, between, trained = (sum(row[column] for row in rows if row) for column in range(5))
     pids = {pid for pool in process.all(events.WorkerPool) if pool.loader == event.id for pid in pool.pids}
-    reports = [report for report in workers.all(events.Worker) if report.pid in pids]
+    reports = [report for report in record.workers_beside(process).all(events.Worker) if report.pid in pids]
     made = sum(report.batches for report in reports)
     seconds = sum(report.seconds for report in reports) / made if made else None
     restarting = event.workers and event.id not in started_once(process) and epochs
@@ -89,6 +90,7 @@ def _loader(event: events.Loader, process: Events, workers: Events, stacks: Stac
         if batches and not event.workers
         else None,
         pool=_pool(reports, made, stacks[event.used_at]) if made else None,
+        origins=origins.of_loader(event, process, record.manifest),
     )
 
 

@@ -25,7 +25,9 @@ def of_job(process: Events, manifest: events.Manifest) -> dict[str, Origin]:
     """What a trainer is given counts before what the loop around a model shows."""
     found: dict[str, Origin] = {}
     traces = process.all(events.Origins)
-    for trace in [one for one in reversed(traces) if one.of == "model"] + [one for one in traces if one.of == "trainer"]:
+    for trace in [one for one in reversed(traces) if one.of == "model"] + [
+        one for one in traces if one.of == "trainer"
+    ]:
         found.update(origins_in(trace, manifest))
     if "no_cuda" in found:
         found["device"] = found.pop("no_cuda")
@@ -36,7 +38,7 @@ def of_job(process: Events, manifest: events.Manifest) -> dict[str, Origin]:
 
 
 def origins_in(trace: events.Origins, manifest: events.Manifest) -> dict[str, Origin]:
-    invocation = Invocation(trace.argv, trace.module, manifest.typed or [], manifest.folder)
+    invocation = Invocation(trace.argv or [""], trace.module, manifest.typed or [], manifest.folder)
     found = {name: _origin(stored, invocation) for name, stored in trace.origins.items()}
     return {name: origin for name, origin in found.items() if origin}
 

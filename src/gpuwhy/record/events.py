@@ -28,6 +28,7 @@ Time = Annotated[float, Meta(ge=0, le=3e10)]  # seconds since 1970
 Length = Annotated[float, Meta(ge=0, le=3e10)]  # seconds between two readings of one clock
 Number = Annotated[float, Meta(ge=-1e15, le=1e15)]  # a share, a sum, or seconds that may be a little below 0
 Variables = Dict[str, str]
+Plain = Union[bool, int, float, str, None]
 
 
 class Manifest(Struct):
@@ -37,6 +38,8 @@ class Manifest(Struct):
     started: Time
     command: List[str] = []  # with "..." for any word that might be a secret
     repeatable: Optional[List[str]] = None  # as typed, if nothing had to be left out
+    typed: Optional[List[str]] = None  # whole, but for its secrets
+    folder: Optional[str] = None  # in which it was given
     host: Optional[str] = None
     arguments: Optional[int] = None  # a short checksum
 
@@ -443,6 +446,42 @@ class Stopwatch(Event):
 
 
 # DataLoaders and their workers.
+
+
+class Origin(Struct):
+    """Where the user sets a value. `facts.origins` explains the fields."""
+
+    kind: Literal["flag", "key", "config", "variable", "literal"]
+    name: str
+    value: Plain = None
+    file: Optional[str] = None
+    line: Optional[Positive] = None
+    code: Optional[str] = None
+    column: Optional[Count] = None
+    text: str = ""
+    syntax: Literal["python", "json", "yaml"] = "python"
+    call: Optional[str] = None
+    aliases: Tuple[str, ...] = ()
+    on: Tuple[str, ...] = ()
+    off: Tuple[str, ...] = ()
+    before: Optional[str] = None
+    joined: bool = False
+    is_set: bool = False  # of a variable
+    most: Optional[int] = None
+    choices: Optional[Tuple[Plain, ...]] = None
+    spellings: Optional[List[Tuple[Plain, Plain]]] = None
+
+
+class Origins(Event):
+    """The origins of the options of a loader or a trainer, or of the loop around a model."""
+
+    of: Literal["loader", "trainer", "model"]
+    stack: Optional[int]
+    origins: Dict[str, Origin]
+    num_workers: Optional[int] = None  # that the loader was given
+    batch_size: Optional[int] = None
+    argv: List[str] = []  # if an origin is on the command line
+    module: Optional[str] = None  # that `python -m` ran
 
 
 class Loader(Event):
@@ -895,6 +934,7 @@ KINDS: Dict[str, Type[Event]] = {
     "note": Note,
     "oom": OutOfMemory,
     "patience": Patience,
+    "origins": Origins,
     "pause": Pause,
     "plan": Plan,
     "process": OtherProcess,

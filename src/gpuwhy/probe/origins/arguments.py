@@ -24,11 +24,20 @@ def parameter(tracer: Tracer, name: str, scope: Scope, path: Path) -> Term:
         is_left = path and type(path[0]) is str and not scope.has_parameter(path[0])
         return argument(tracer, site, path[0], None, path[1:]) if is_left else MISSING if path else NOTHING
     if signature.vararg and signature.vararg.arg == name:
-        return argument(tracer, site, None, len(ordered) + path[0], path[1:]) if path and type(path[0]) is int else NOTHING
+        return (
+            argument(tracer, site, None, len(ordered) + path[0], path[1:]) if path and type(path[0]) is int else NOTHING
+        )
     given = argument(tracer, site, name, ordered.index(name) if name in ordered else None, path)
     defaults = dict(zip(reversed(ordered), reversed(signature.defaults)))
     defaults.update((one.arg, default) for one, default in zip(signature.kwonlyargs, signature.kw_defaults))
-    if given.now is not ABSENT or not defaults.get(name) or (path and argument(tracer, site, name, ordered.index(name) if name in ordered else None, ()).now is not ABSENT):
+    if (
+        given.now is not ABSENT
+        or not defaults.get(name)
+        or (
+            path
+            and argument(tracer, site, name, ordered.index(name) if name in ordered else None, ()).now is not ABSENT
+        )
+    ):
         return given
     if scope.file.installed and not path and not given.reads:
         given = addable(tracer, site, name)
@@ -47,7 +56,7 @@ def addable(tracer: Tracer, site: Any, name: str) -> Term:
 def argument(tracer: Tracer, site: Any, name: str | None, position: int | None, path: Path = ()) -> Term:
     """`position` counts `self`. A site is a `Site`, or a function that gives the term for a name and a path."""
     if callable(site):
-        return site(name, path) if name else MISSING  # type: ignore[no-any-return]
+        return site(name, path) if name else MISSING
     if site and site.depth is not None:
         found = libraries.given_by(tracer, site.depth, name, path)
         if found:
@@ -62,7 +71,9 @@ def argument(tracer: Tracer, site: Any, name: str | None, position: int | None, 
     callee, bound = calls.callee_of(tracer, call, scope)
     found = MISSING
     if position is not None and call.args:
-        found = NOTHING if bound is None or position < bound else _positional(tracer, call, scope, position - bound, path)
+        found = (
+            NOTHING if bound is None or position < bound else _positional(tracer, call, scope, position - bound, path)
+        )
     for pack in (keyword.value for keyword in call.keywords if name and not keyword.arg):
         found = present(found, functools.partial(tracer.term, pack, scope, (name, *path)))
     # A partial, or a callee that is not known, may add arguments of its own.
@@ -93,7 +104,11 @@ def _resolved(tracer: Tracer, site: Site) -> Site:
         if callee is UNKNOWN:
             return called(call) == (code.co_name if code else "__init__")
         if is_a(callee, type):
-            made = stack.variables(site.depth - 1).get(code.co_varnames[0]) if code and site.depth and code.co_argcount else tracer.subject
+            made = (
+                stack.variables(site.depth - 1).get(code.co_varnames[0])
+                if code and site.depth and code.co_argcount
+                else tracer.subject
+            )
             return is_a(made, callee) or not constructs
         return not full_name(callee).startswith("builtins.")
 

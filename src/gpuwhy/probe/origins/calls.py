@@ -97,7 +97,8 @@ def result(tracer: Tracer, call: Any, scope: Scope, path: Path) -> Term:
 
 
 def _looked_up(tracer: Tracer, call: Any, scope: Scope, path: Path) -> Term:
-    holder, key, *default = [*([] if called(call) == "getattr" else [getattr(call.func, "value", None)]), *call.args]
+    given: list[Any] = call.args if called(call) == "getattr" else [getattr(call.func, "value", None), *call.args]
+    holder, key, *default = given
     default += [keyword.value for keyword in call.keywords]
     name = tracer.operand(key, scope).now
     if type(name) not in (str, int):
@@ -129,7 +130,13 @@ def _scalar(tracer: Tracer, call: Any, scope: Scope, name: str) -> Term | None:
         return computed(_PURE[name], *(tracer.term(one, scope) for one in call.args))
     if name == "torch.is_available":
         asked = dotted(call.func).split(".")[-2:-1]
-        return Term(tracer.has_gpu) if asked in (["cuda"], ["accelerator"]) else Term(False) if sys.platform != "darwin" and asked == ["mps"] else NOTHING
+        return (
+            Term(tracer.has_gpu)
+            if asked in (["cuda"], ["accelerator"])
+            else Term(False)
+            if sys.platform != "darwin" and asked == ["mps"]
+            else NOTHING
+        )
     if dotted(call.func).endswith("cpu_count") and not call.args and not call.keywords:
         return Term(os.cpu_count())
     return None
@@ -138,7 +145,9 @@ def _scalar(tracer: Tracer, call: Any, scope: Scope, name: str) -> Term | None:
 def _limited(pick: Callable[..., Any], *values: Any) -> Any:
     """A limit that is not known is taken not to bind. If it does, the live value differs, and the term is dropped."""
     known = [value for value in values if type(value) in (int, float)]
-    return pick(known) if known and all(value is UNKNOWN or type(value) in (int, float) for value in values) else UNKNOWN
+    return (
+        pick(known) if known and all(value is UNKNOWN or type(value) in (int, float) for value in values) else UNKNOWN
+    )
 
 
 def _file_read(tracer: Tracer, node: Any, scope: Scope) -> Any:
@@ -182,7 +191,7 @@ def scope_of(tracer: Tracer, function: Any, holder: Any = UNKNOWN) -> Scope | No
     """A run of one of the user's functions that has ended."""
     file = function and not is_installed(function.__code__.co_filename) and file_of(function.__code__.co_filename)
     node = file and file.node_of(function.__code__)
-    if not node:
+    if not file or not node:
         return None
     scope = tracer.stack.new(file, node, function.__globals__)
     if holder is not UNKNOWN:

@@ -40,7 +40,9 @@ def entry_in(file: Any, path: Sequence[Any], addable: bool = False) -> Term:
         return Term(value)
     details = {"code": line.strip(), "text": text, "syntax": syntax}
     column -= len(line) - len(line.lstrip())
-    return of_entry(Entry("config", ".".join(map(str, path)), value, os.path.abspath(file), number + 1, column, details))
+    return of_entry(
+        Entry("config", ".".join(map(str, path)), value, os.path.abspath(file), number + 1, column, details)
+    )
 
 
 def _value(text: str) -> Any:

@@ -1,4 +1,4 @@
-"""Which entry, if any, sets a value: the term must give the live value, and the wanted one once that entry is changed."""
+"""Which entry sets a value: the term must give the live value, and the wanted one once that entry is changed."""
 
 from __future__ import annotations
 
@@ -40,7 +40,9 @@ def of_switch(term: Term, actual: Any) -> dict[str, Any] | None:
     # The False of `if workers: persistent = True; else: persistent = False` is not the place to change it.
     kinds = _KINDS[:-1] if not actual and len(term.reads) > 1 else _KINDS
     wanted = {value: lambda found, value=value: found is value for value in (True, False)}
-    return of_choice(term, actual, wanted, dict.fromkeys(wanted, (True, False)), kinds) if type(actual) is bool else None
+    return (
+        of_choice(term, actual, wanted, dict.fromkeys(wanted, (True, False)), kinds) if type(actual) is bool else None
+    )
 
 
 def of_choice(

@@ -14,9 +14,7 @@ _STORING = ("_StoreAction", "ActionTypeHint")  # the second is jsonargparse's
 _TAKES_THE_REST = ("...", "A...")
 
 
-def valued(
-    names: Sequence[str], value: Any, gives: Callable[[Any], Any] = lambda new: new, **details: Any
-) -> Entry:
+def valued(names: Sequence[str], value: Any, gives: Callable[[Any], Any] = lambda new: new, **details: Any) -> Entry:
     """A flag that is followed by its value."""
     name = next((name for name in names if name.startswith("--")), names[0])
     return Entry("flag", name, value, details={"aliases": list(names), **details}, gives=gives)
@@ -123,17 +121,19 @@ def of_click(context: Any, name: str) -> Entry | None:
     # A command's flags end where its subcommand begins.
     before = context.invoked_subcommand if context.invoked_subcommand in sys.argv else None
     if option.is_flag:
-        if type(value) is not bool:
-            return None
-        sets = bool(option.secondary_opts) or option.flag_value is not False
+        sets = bool(option.secondary_opts) or getattr(option, "flag_value", True) is not False
         on, off = (option.opts, option.secondary_opts) if sets else ([], option.opts)
-        return switch(on, off, value, not sets, before=before)
-    choices = [one for one in getattr(option.type, "choices", ()) if is_plain(one)] or None
-    kind = {"integer": int, "text": str, "boolean": bool}.get(str(option.type.name).partition(" ")[0], type(value))
+        default = option.default if type(option.default) is bool else not sets
+        return switch(on, off, value, default, before=before) if type(value) is bool else None
+    described = getattr(option, "type", option)
+    choices = [one for one in getattr(described, "choices", None) or () if is_plain(one)] or None
+    most = getattr(described, "max", None)
 
     def gives(new: Any) -> Any:
-        most = getattr(option.type, "max", None)
-        refused = (choices and new not in choices) or (type(new) is type(most) is int and new > most)
-        return UNKNOWN if refused else str(new) if kind is str else new if type(new) is kind else UNKNOWN
+        if (choices and new not in choices) or (type(new) is type(most) is int and new > most):
+            return UNKNOWN
+        if type(value) is str or getattr(described, "name", None) == "text":
+            return str(new)
+        return new if value is None or type(new) is type(value) else UNKNOWN
 
     return valued(option.opts, value, gives, before=before, choices=choices)

@@ -10,7 +10,7 @@ from . import arguments, calls, libraries, variables, writes
 from .objects import UNKNOWN, function_of, is_a, is_plain, stored
 from .scopes import END, Scope, called, dotted, file_of, start
 from .stack import Site
-from .terms import MISSING, NOTHING, Term
+from .terms import MISSING, NOTHING, Term, all_of
 
 if TYPE_CHECKING:
     from .tracer import Path, Tracer
@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 def methods(tracer: Tracer, holder: Any, key: Any) -> Iterator[Scope]:
     """Those that name this key, as they run on this object."""
-    if holder is not UNKNOWN and not is_plain(holder) and not is_a(holder, type) and type(holder).__module__ != "argparse":
+    if (
+        holder is not UNKNOWN
+        and not is_plain(holder)
+        and not is_a(holder, type)
+        and type(holder).__module__ != "argparse"
+    ):
         for file, node, names in writes.methods_naming(holder, key):
             if not isinstance(node, ast.Lambda):
                 yield _method(tracer, holder, file, node, names)
@@ -46,7 +51,7 @@ def _constructors(tracer: Tracer, holder: Any) -> Iterator[Scope | None]:
 
 def _constructor_call(tracer: Tracer, holder: Any, node: Any) -> Any:
     """That of a base class is called by the one before it."""
-    before = None
+    before: Scope | None = None
     for number, scope in enumerate(_constructors(tracer, holder)):
         if scope and scope.node is node:
             if not number:
@@ -67,7 +72,7 @@ def _assignments(tracer: Tracer, holder: Any) -> Iterator[tuple[Any, Scope]]:
                 after = (statement.end_lineno or 0, statement.end_col_offset or 0)
                 if root and scope.owns(root) and stored(scope.value(root, after), *keys) is holder:
                     conditions = variables.conditions_of(tracer, call, scope, (scope.line, 0))
-                    if conditions and all(one.now is UNKNOWN or one.now for one in conditions() if is_plain(one.now)):
+                    if conditions and all_of(conditions()).now is not False:
                         yield call, scope
 
 
@@ -84,7 +89,9 @@ def _creation(tracer: Tracer, holder: Any) -> Any:
             (call, scope)
             for scope in tracer.stack.own()
             for call in scope.file.calls[scope.node]
-            if called(call) == type(holder).__name__ and call.lineno <= scope.line and isinstance(call.parent, (ast.Call, ast.keyword, ast.Attribute))
+            if called(call) == type(holder).__name__
+            and call.lineno <= scope.line
+            and isinstance(call.parent, (ast.Call, ast.keyword, ast.Attribute))
         ]
     return _through_factories(tracer, type(holder), *found[0]) if len(found) == 1 else None
 

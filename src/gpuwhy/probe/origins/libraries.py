@@ -41,7 +41,11 @@ def entry_of(tracer: Tracer, holder: Any, path: Path) -> Term | None:
         return fields.get(name, NOTHING)
     if is_named(holder, "DictConfig"):
         return _of_hydra(tracer, holder, path)
-    return of_ultralytics(tracer, name) if is_named(holder, "IterableSimpleNamespace") and holder is ultralytics_options(tracer) else None
+    return (
+        of_ultralytics(tracer, name)
+        if is_named(holder, "IterableSimpleNamespace") and holder is ultralytics_options(tracer)
+        else None
+    )
 
 
 def given_by(tracer: Tracer, depth: int, name: str | None, path: Path) -> Term | None:
@@ -94,7 +98,11 @@ def maker_of(tracer: Tracer, holder: Any) -> Callable[[str, Path], Term] | None:
     stack = tracer.stack
     depth = stack.find(".cli:__init__")
     held = [stack.variables(depth).get("self")] if depth is not None else []
-    held += [value for scope in stack.own() for value in (scope.known if scope.node is not scope.file.tree else scope.names).values()]
+    held += [
+        value
+        for scope in stack.own()
+        for value in (scope.known if scope.node is not scope.file.tree else scope.names).values()
+    ]
     for cli in (one for one in held if is_named(one, "LightningCLI")):
         for attribute, part in (("datamodule", "data"), ("model", "model")):
             if stored(cli, attribute) is holder:
@@ -117,7 +125,7 @@ def _of_lightning_cli(tracer: Tracer, cli: Any, part: str, name: str, path: Path
 
 def _of_parser(tracer: Tracer, parser: Any, name: str) -> Term:
     parse = next((one for one in reversed(tracer.parses) if one.parsers[0] is parser), None)
-    return of_entry(parse and flags.of_argparse(parse, name))
+    return of_entry(flags.of_argparse(parse, name)) if parse else NOTHING
 
 
 def _of_hydra(tracer: Tracer, config: Any, path: Path) -> Term | None:
@@ -150,7 +158,9 @@ def _of_running_instantiate(tracer: Tracer, depth: int, name: str, path: Path) -
     keys = tuple(stack.variables(outer).get("key") for outer in reversed(nodes[1:]))
     scope = stack.scope(depth)
     calls = [call for call in stack.running(depth) if called(call) in ("instantiate", "call")]
-    return instantiated(tracer, calls[0], scope, keys, name, path) if scope and len(calls) == 1 and all(keys) else NOTHING
+    return (
+        instantiated(tracer, calls[0], scope, keys, name, path) if scope and len(calls) == 1 and all(keys) else NOTHING
+    )
 
 
 def _typed(names: list[str], default: Any) -> Any:
@@ -162,7 +172,11 @@ def _typed(names: list[str], default: Any) -> Any:
             text = value if equals else following
     if text is None:
         return default
-    return int(text) if re.fullmatch(r"-?\d+", text) else {"true": True, "false": False, "none": None}.get(text.lower(), text)
+    return (
+        int(text)
+        if re.fullmatch(r"-?\d+", text)
+        else {"true": True, "false": False, "none": None}.get(text.lower(), text)
+    )
 
 
 def _of_tyro(target: Any, path: Path) -> Term:
@@ -170,13 +184,16 @@ def _of_tyro(target: Any, path: Path) -> Term:
     parameter = None
     for name in path:
         is_dataclass = is_a(target, type) and type(stored(target, "__dataclass_fields__")) is dict
-        if not (is_dataclass or (function_of(target) and not parameter)) or stored(target, "__tyro_markers__") is not ABSENT:
+        if (
+            not (is_dataclass or (function_of(target) and not parameter))
+            or stored(target, "__tyro_markers__") is not ABSENT
+        ):
             return NOTHING
         parameter, module = inspect.signature(target).parameters.get(name), sys.modules.get(target.__module__)
         if not parameter:
             return NOTHING
         target = stored(module, parameter.annotation) if type(parameter.annotation) is str else parameter.annotation
-    kind = parameter.annotation if parameter else None
+    kind: Any = parameter.annotation if parameter else None
     text = kind if type(kind) is str else kind.__name__ if is_a(kind, type) else repr(kind).replace("typing.", "")
     if not parameter or not re.fullmatch(r"(Optional\[)?(int|bool|str|Literal\[.*?\])\]?( \| None)?", text):
         return NOTHING
@@ -226,4 +243,6 @@ def configured(call: Any, name: str, scope: Scope, path: Path, previous: Callabl
     if not is_plain(value) or previous().now is ABSENT:
         return previous()
     value = _typed([f"--{name}"], value)
-    return of_entry(flags.valued([f"--{name}"], value, lambda new: new if type(new) is type(value) else UNKNOWN, joined=True))
+    return of_entry(
+        flags.valued([f"--{name}"], value, lambda new: new if type(new) is type(value) else UNKNOWN, joined=True)
+    )

@@ -11,7 +11,9 @@ from .scopes import END, Scope, around, called, dotted
 from .terms import Term, all_of, chosen
 from .tracer import Tracer
 
-_ON_GPU = {"cuda": lambda device: (type(device) is int and device >= 0) or (type(device) is str and device.startswith("cuda"))}
+_ON_GPU = {
+    "cuda": lambda device: (type(device) is int and device >= 0) or (type(device) is str and device.startswith("cuda"))
+}
 _FOR_GPU = {"cuda": ("cuda", "gpu", "0", 0, True, False)}
 _TYPES = {"float16": ("float16", "fp16"), "bfloat16": ("bfloat16", "bf16")}
 
@@ -36,7 +38,8 @@ def device(tracer: Tracer, module: Any) -> dict[str, Any] | None:
     if tracer.stack.find("ultralytics.engine.model:train") is not None:
         asked = {"cuda": lambda value: value == "0"}
         return confirm.of_choice(libraries.of_ultralytics(tracer, "device"), "cpu", asked, {"cuda": ["0"]})
-    of_the_model, of_others = [], []
+    of_the_model: list[dict[str, Any] | None] = []
+    of_others: list[dict[str, Any] | None] = []
     for call, scope in _calls(tracer, "to", "cuda"):
         if not isinstance(call.func, ast.Attribute):
             continue
@@ -77,7 +80,9 @@ def precision(tracer: Tracer) -> dict[str, Any] | None:
 def batch_size(tracer: Tracer, size: int) -> dict[str, Any] | None:
     stack = tracer.stack
     depth = next((depth for depth in range(len(stack.frames)) if not stack.place(depth).startswith("torch.")), 0)
-    scope = stack.scope(depth) if stack.frames[depth].f_code.co_filename in {one.file.name for one in stack.own()} else None
+    scope = (
+        stack.scope(depth) if stack.frames[depth].f_code.co_filename in {one.file.name for one in stack.own()} else None
+    )
     found = []
     for call in stack.running(depth) if scope else ():
         if scope and call.args:

@@ -78,14 +78,14 @@ def _at(tracer: Tracer, holders: list[Any], path: Path, name: Name | None) -> Te
             return previous
         previous = functools.lru_cache(maxsize=1)(previous)
         if write.how == "any" and _copied_from(write):  # the loop runs for this key if the source has it
-            conditions = variables.conditions_of(tracer, _copied_from(write).iter, scope, at) or list
+            conditions = variables.conditions_of(tracer, _copied_from(write), scope, at) or list
         return variables.after(
             previous,
             lambda: [*within(previous, conditions), *[NOTHING] * doubtful],
             lambda _: within(previous, lambda: _value(tracer, write, scope, own, previous)),
         )
 
-    found: variables.Lazy = lambda: within(None, initial)
+    found: variables.Lazy = functools.partial(within, None, initial)
     for one in written:
         found = step(found, *one)
     return found()
@@ -140,13 +140,13 @@ def _writes_to(tracer: Tracer, holders: list[Any], key: Any, label: str) -> Iter
                     yield write, scope, END, node is not file.tree
 
 
-def _files(tracer: Tracer, key: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
+def _files(tracer: Tracer, key: Any) -> Any:
     if "modules" not in tracer.cache:
         tracer.cache["modules"] = writes.own_modules()
     if ("files", key) not in tracer.cache:
         found = [(file_of(name), names) for name, names, text in tracer.cache["modules"] if writes.may_write(text, key)]
         tracer.cache["files", key] = [(file, names) for file, names in found if file]
-    return iter(tracer.cache["files", key])
+    return tracer.cache["files", key]
 
 
 def _writes_of(tracer: Tracer, file: Any, key: Any) -> dict[Any, list[Write]]:
@@ -161,7 +161,7 @@ def _writes_of(tracer: Tracer, file: Any, key: Any) -> dict[Any, list[Write]]:
 
 def _hits(tracer: Tracer, write: Write, scope: Scope, holder: Any, label: str) -> bool:
     """Where the object that is written to is gone or unknown, its name must tell."""
-    has_items = is_a(holder, dict, list) or is_named(holder, "DictConfig", "Namespace") and hasattr(type(holder), "__setitem__")
+    has_items = hasattr(type(holder), "__setitem__")
     if (write.by_attribute and type(holder) in (dict, list, tuple)) or not (write.by_attribute or has_items):
         return False
     root, *keys = dotted(write.holder).split(".")

@@ -1,4 +1,4 @@
-"""Notes what argparse parses. A job may parse before it imports torch, so this imports nothing that start-up has not."""
+"""Notes what argparse parses. A job may parse before it imports torch, so this imports only what start-up has."""
 
 from __future__ import annotations
 

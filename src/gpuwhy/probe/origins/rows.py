@@ -45,6 +45,10 @@ def of_index(tracer: Tracer, index: Any, scope: Scope) -> Term:
     if not isinstance(index, ast.Slice):
         return tracer.term(index, scope, (ROWS,))
     upper = index.upper
-    if isinstance(upper, ast.BinOp) and isinstance(upper.op, ast.Add) and dotted(upper.left) == dotted(index.lower) != "":
+    if (
+        isinstance(upper, ast.BinOp)
+        and isinstance(upper.op, ast.Add)
+        and dotted(upper.left) == dotted(index.lower) != ""
+    ):
         return tracer.term(upper.right, scope)
     return NOTHING

@@ -31,7 +31,7 @@ class File:
     def __init__(self, name: str, lines: list[str]) -> None:
         self.name, self.lines, self.installed = name, lines, is_installed(name)
         self.tree: Any = _parsed("".join(lines))
-        self.tree.parent = self.tree.owner = None
+        vars(self.tree).update(parent=None, owner=None)
         self.definitions: list[Any] = []
         self.calls: dict[Any, list[Any]] = collections.defaultdict(list)  # by owner
         self.bindings: dict[tuple[Any, str], list[Any]] = collections.defaultdict(list)  # by owner and name
@@ -53,7 +53,7 @@ class File:
     def _index(self, node: Any) -> None:
         if isinstance(node, ast.Name):
             if not isinstance(node.ctx, ast.Load):
-                self.bindings[node.owner, node.id].append(node)  # type: ignore[attr-defined]
+                self.bindings[owner(node), node.id].append(node)
         elif isinstance(node, (ast.Attribute, ast.Subscript)):
             self.stores += [node] * isinstance(node.ctx, ast.Store)
         elif isinstance(node, ast.Call):
@@ -80,7 +80,7 @@ class File:
         return found[0] if len(found) == 1 else None
 
 
-def _parsed(text: str) -> ast.AST:
+def _parsed(text: str) -> Any:
     """Python has warned of this source once already. `catch_warnings` would make the job's own warnings show again."""
     filters: Any = warnings.filters
     filters.insert(0, _UNSEEN)
@@ -180,7 +180,7 @@ class Scope:
 
 
 def locals_of(frame: FrameType, file: File | None, node: Any) -> dict[str, Any]:
-    """Before Python 3.13, `f_locals` refreshes the very dict that `locals()` hands to the job, and fills it for good."""
+    """Before Python 3.13, `f_locals` refills the very dict that `locals()` hands to the job."""
     if not frame.f_code.co_flags & inspect.CO_OPTIMIZED or sys.version_info >= (3, 13):
         return dict(frame.f_locals)
     asking = {"locals", "vars", "exec", "eval"} & set(frame.f_code.co_names)

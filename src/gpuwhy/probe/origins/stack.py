@@ -68,7 +68,11 @@ class Stack:
         frame = self.frames[depth]
         if frame.f_code.co_name in _COMPREHENSIONS:  # before Python 3.12 they have frames of their own
             outer = self.scope(depth + 1)
-            if not outer or not outer.frame or not any(one is frame.f_code for one in self.frames[depth + 1].f_code.co_consts):
+            if (
+                not outer
+                or not outer.frame
+                or not any(one is frame.f_code for one in self.frames[depth + 1].f_code.co_consts)
+            ):
                 return None
             outer.known.update(locals_of(frame, None, None))
             return outer
@@ -102,7 +106,9 @@ class Stack:
             node = owner(node)
         found = self.of(scope.file, node, scope.names)
         if not found.frame and scope.frame:
-            found.known.update({name: scope.known[name] for name in scope.frame.f_code.co_freevars if name in scope.known})
+            found.known.update(
+                {name: scope.known[name] for name in scope.frame.f_code.co_freevars if name in scope.known}
+            )
         return found
 
     def running(self, depth: int) -> list[Any]:

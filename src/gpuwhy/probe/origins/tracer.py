@@ -150,7 +150,11 @@ class Tracer:
     def operation(self, kind: Any, left: Term, right: Term) -> Term:
         if isinstance(kind, (ast.Is, ast.IsNot)):
             same = isinstance(kind, ast.Is)
-            return combined(lambda *both: UNKNOWN if any(one is UNKNOWN for one in both) else (both[0] is both[1]) == same, left, right)
+            return combined(
+                lambda *both: UNKNOWN if any(one is UNKNOWN for one in both) else (both[0] is both[1]) == same,
+                left,
+                right,
+            )
         # If `size // ranks` turns out to equal a size other than 0, there is one rank. If not, the term is dropped.
         if right.now is UNKNOWN and isinstance(kind, (ast.Mult, ast.Div, ast.FloorDiv)) and truth(left.now):
             right = Term(1)
@@ -171,7 +175,9 @@ def literal(node: Any, scope: Scope) -> Term:
     if scope.file.installed or not is_plain(node.value) or node.lineno != node.end_lineno:
         return Term(node.value)
     line = scope.file.lines[node.lineno - 1]
-    before, text = (line.encode()[a:b].decode() for a, b in ((0, node.col_offset), (node.col_offset, node.end_col_offset)))
+    before, text = (
+        line.encode()[a:b].decode() for a, b in ((0, node.col_offset), (node.col_offset, node.end_col_offset))
+    )
     target = getattr(node.parent, "targets", [getattr(node.parent, "target", None)])[0]
     name = dotted(target) or getattr(node.parent, "arg", None) or ""
     details = {"code": line.strip(), "text": text}

@@ -56,7 +56,9 @@ def _is_assigned_elsewhere(name: str, scope: Scope) -> bool:
 def _executions(scope: Scope) -> Iterator[Any]:
     """These may assign to any global."""
     for call in scope.file.calls[scope.node] if scope.node is scope.file.tree else ():
-        stores = isinstance(getattr(call.parent, "ctx", None), ast.Store) or getattr(call.parent, "attr", "") == "update"
+        stores = (
+            isinstance(getattr(call.parent, "ctx", None), ast.Store) or getattr(call.parent, "attr", "") == "update"
+        )
         if called(call) == "exec" or (called(call) == "globals" and stores):
             yield call
 
@@ -67,9 +69,7 @@ def after(previous: Lazy, conditions: Callable[[], Sequence[Term]], value: Calla
     return lambda: chosen(all_of(conditions()), lambda: value(previous), previous)
 
 
-def conditions_of(
-    tracer: Tracer, node: Any, scope: Scope, at: tuple[int, int]
-) -> Callable[[], list[Term]] | None:
+def conditions_of(tracer: Tracer, node: Any, scope: Scope, at: tuple[int, int]) -> Callable[[], list[Term]] | None:
     """Under which the statement has run, given that the function has reached `at`. None if it cannot have."""
 
     def reaches(block: Sequence[Any]) -> bool:

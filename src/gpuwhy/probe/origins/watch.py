@@ -141,7 +141,9 @@ class Origins:
             terms = {}
             for name in (*fields, "per_device_eval_batch_size", *(f"dataloader_{name}" for name in _LOADER)):
                 actual, tracer.steps = stored(args[0], name), 0
-                term = arguments.argument(tracer, Site(None, None, made + 1), name, None) if is_plain(actual) else MISSING
+                term = (
+                    arguments.argument(tracer, Site(None, None, made + 1), name, None) if is_plain(actual) else MISSING
+                )
                 terms[name] = _detached(present(term, functools.partial(Term, actual)).checked(actual))
             self._made[id(args[0])] = weakref.ref(args[0]), terms
             return {
@@ -154,7 +156,11 @@ class Origins:
     def model(self, module: Any, device: Any, batch: Any) -> None:
         """At its first call, and when it has moved."""
         on_cpu = str(device) == "cpu"
-        rows = len(batch) if type(batch).__name__ == "Tensor" and not getattr(batch, "is_nested", False) and batch.dim() else None
+        rows = (
+            len(batch)
+            if type(batch).__name__ == "Tensor" and not getattr(batch, "is_nested", False) and batch.dim()
+            else None
+        )
 
         def find(tracer: Tracer) -> dict[str, Any]:
             return {
@@ -188,7 +194,10 @@ def _of_option(term: Term, actual: Any, option: Option) -> dict[str, Any] | None
     term = present(term, lambda: Term(actual))
     if not option.spellings:
         return _confirmed(term, actual)
-    wanted = {asked: lambda found, word=word: type(found) is type(word) and found == word for asked, word in option.spellings.items()}
+    wanted = {
+        asked: lambda found, word=word: type(found) is type(word) and found == word
+        for asked, word in option.spellings.items()
+    }
     spellings = {asked: (word, True, False) for asked, word in option.spellings.items()}
     return confirm.of_choice(term, actual, wanted, spellings)
 

@@ -61,4 +61,9 @@ def outline(command: str, typed: Sequence[str], public: Sequence[str]) -> str:
 
 
 def _follows_flag(words: Sequence[str], first: int, end: int) -> bool:
-    return 0 < first < end and words[first - 1].startswith("-") and "=" not in words[first - 1] + words[first] and not words[first].startswith("-")
+    return (
+        0 < first < end
+        and words[first - 1].startswith("-")
+        and "=" not in words[first - 1] + words[first]
+        and not words[first].startswith("-")
+    )
