@@ -12,7 +12,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..stacks import is_installed
-from . import arguments, configs, instances, libraries, rows, variables, writes
+from . import arguments, configs, instances, libraries, rows, variables
 from .objects import ABSENT, UNKNOWN, fields_of, full_name, function_of, is_a, is_plain, stored
 from .scopes import END, Scope, called, dotted, file_of, start
 from .stack import Site
@@ -117,7 +117,7 @@ def environment(tracer: Tracer, name: Any) -> Term:
     if type(name) is not str:
         return NOTHING
     value, assignment = os.environ.get(name, ABSENT), re.compile(rf"""environ\[["']{re.escape(name)}["']\] *=(?!=)""")
-    if _SET_BY_LAUNCHERS.match(name) or any(assignment.search(text) for _, _, text in writes.own_modules()):
+    if _SET_BY_LAUNCHERS.match(name) or any(assignment.search(text) for _, _, text in tracer.own_modules):
         return Term(value)
     return of_entry(Entry("variable", name, value, details={"is_set": value is not ABSENT}, gives=str))
 

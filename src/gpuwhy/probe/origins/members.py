@@ -121,6 +121,7 @@ def _writes_to(tracer: Tracer, holders: list[Any], key: Any, label: str) -> Iter
     if is_a(holder, type(sys)) and is_installed(str(stored(holder, "__file__"))):
         return
     methods = [scope for one in holders[-2:] for scope in instances.methods(tracer, one, key)]
+    methods = [scope for scope in methods if not _is_unused_setter(tracer, scope)]
     live = [scope for scope in reversed(list(tracer.stack.own())) if scope.frame]
     constructors = [scope for scope in methods if scope.node.name == "__init__" and not scope.frame]
     scopes = list(dict.fromkeys([*constructors, *live, *methods]))
@@ -140,11 +141,15 @@ def _writes_to(tracer: Tracer, holders: list[Any], key: Any, label: str) -> Iter
                     yield write, scope, END, node is not file.tree
 
 
+def _is_unused_setter(tracer: Tracer, scope: Scope) -> bool:
+    """A library offers one to its users, as `TrainingArguments.set_dataloader`."""
+    is_setter = scope.file.installed and scope.node.name.startswith("set_")
+    return is_setter and not any(scope.node.name in text for _, _, text in tracer.own_modules)
+
+
 def _files(tracer: Tracer, key: Any) -> Any:
-    if "modules" not in tracer.cache:
-        tracer.cache["modules"] = writes.own_modules()
     if ("files", key) not in tracer.cache:
-        found = [(file_of(name), names) for name, names, text in tracer.cache["modules"] if writes.may_write(text, key)]
+        found = [(file_of(name), names) for name, names, text in tracer.own_modules if writes.may_write(text, key)]
         tracer.cache["files", key] = [(file, names) for file, names in found if file]
     return tracer.cache["files", key]
 

@@ -11,7 +11,7 @@ import operator
 import os
 from typing import Any, Callable, Sequence, Tuple
 
-from . import calls, rows, variables
+from . import calls, rows, variables, writes
 from .objects import UNKNOWN, is_plain
 from .parsers import Parse
 from .scopes import Scope, dotted, index_of
@@ -53,6 +53,12 @@ class Tracer:
         self.cache: dict[Any, Any] = {}
         self._terms: dict[tuple[Any, ...], Term] = {}
         self.steps = self._depth = 0
+
+    @property
+    def own_modules(self) -> list[tuple[str, dict[str, Any], str]]:
+        if "modules" not in self.cache:
+            self.cache["modules"] = writes.own_modules()
+        return self.cache["modules"]  # type: ignore[no-any-return]
 
     def close(self) -> None:
         self.stack.close()
