@@ -22,7 +22,7 @@ LAYERS = """
     analyse
     collect parse record
     frameworks derive
-    knowledge shell
+    command_line knowledge shell
     facts report
     probe
     decoding errors location prose state units version

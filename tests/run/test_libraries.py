@@ -80,7 +80,7 @@ def test_a_librarys_line_in_a_worker_is_never_the_users(gpu):
     run = watch(gpu, "python", train, "--key", "hunter2")
 
     assert (run.first["id"], place(run.first)) == ("input-bound", ("train.py", line_of(train, "train ="))), run
-    assert run.first["fix"]["proof"] == "gpuwhy tune -- YOUR COMMAND"
+    assert run.first["fix"]["proof"] == f'gpuwhy tune -- python {train} --key "${{YOUR_KEY:?}}"'
     assert "in decode()" in run.words
     assert all(row["location"]["file"] == str(train) for row in run.report["lines"] if row["kind"] == "loading")
 
