@@ -32,7 +32,7 @@ class Program:
             path.write_text(textwrap.dedent(content).lstrip("\n"))
         words = [word for word in command.split() if not word.partition("=")[0].isupper()]
         self.facts = Facts(machine=Machine(shell="posix"), job=Job(0, command=tuple(words)))
-        manifest = events.Manifest(1, 0, typed=words, folder=str(folder))
+        manifest = events.Manifest(1, 0, typed=words, shell_script=str(folder / "run.sh"))
         rows = self.run(command, WATCH="1")
         self.loaders = rows["loader"]
         self.origins = [origins_in(reader.checked(row, events.Origins), manifest) for row in rows["traced"]]

@@ -13,7 +13,6 @@ from gpuwhy.facts.origins import Origin
 from gpuwhy.location import Location, file_name
 from gpuwhy.probe.secrets import MARK
 
-_SHELL_SCRIPT = re.compile(r".*\.(?:sh|bash|zsh|bat|cmd|ps1)", re.IGNORECASE)
 _PASSES_ON = ('"$@"', "$@", '"${@}"', "$*", "%*", "@args")
 _CONTINUES = ("\\", "^", "`")
 # The words of programs that start a script of their own with the rest of their command.
@@ -25,7 +24,7 @@ class Invocation:
     argv: Sequence[str]  # of the program
     module: str | None  # that `-m` ran
     command: Sequence[str]  # the user's
-    folder: str | None  # in which that was given
+    shell_script: str | None  # that it names
 
     def placed(self, origin: Origin) -> Origin:
         """With the place at which a flag or a key is to be changed, if that is known."""
@@ -44,7 +43,7 @@ class Invocation:
         if not lines or (origin.flag and origin.flag.before is not None):
             return origin
         if words[-1] in _PASSES_ON:
-            first = 1 + next(index for index, word in enumerate(self.command) if _SHELL_SCRIPT.fullmatch(word))
+            first = 1 + [file_name(word) for word in self.command].index(file_name(lines[0].file))
             rest = self.command[first:]
             return replace(origin, first_word=first) if _same(rest, self.argv[len(self.argv) - len(rest) :]) else origin
         is_plain = not re.search(r"[|&;<>#)]", " ".join(words)) and position_in(self.argv[1:], origin) is None
@@ -69,18 +68,18 @@ class Invocation:
         for arguments in (self.argv[1:], own):
             first = len(self.command) - len(arguments)
             if first > 0 and _same(self.command[first:], arguments):
-                is_inline = self.argv[0] == "-c" and first > 1 and self.command[first - 2] == "-c"
                 forwards = _FORWARDING.get(Path(file_name(self.command[0])).stem) == first
-                if is_inline or forwards or (self.command[first - 1] and self._is_program(self.command[first - 1])):
+                if forwards or (self.command[first - 1] and self._is_program(self.command[first - 1])):
                     return first
         return None
 
     def _script(self) -> tuple[str, str] | None:
         """The name and the text of the shell script that the command runs."""
-        name = next(filter(_SHELL_SCRIPT.fullmatch, self.command), None)
-        file = os.path.normpath(os.path.join(self.folder, name)) if name and self.folder else None
+        file = self.shell_script
+        if not file or file_name(file) not in map(file_name, self.command):
+            return None
         try:
-            return (file, Path(file).read_text("utf-8-sig", "replace")) if file and os.path.isfile(file) else None
+            return (file, Path(file).read_text("utf-8-sig", "replace")) if os.path.isfile(file) else None
         except OSError:
             return None
 

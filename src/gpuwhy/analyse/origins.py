@@ -38,7 +38,7 @@ def of_job(process: Events, manifest: events.Manifest) -> dict[str, Origin]:
 
 
 def origins_in(trace: events.Origins, manifest: events.Manifest) -> dict[str, Origin]:
-    invocation = Invocation(trace.argv or [""], trace.module, manifest.typed or [], manifest.folder)
+    invocation = Invocation(trace.argv or [""], trace.module, manifest.typed or [], manifest.shell_script)
     found = {name: _origin(stored, invocation) for name, stored in trace.origins.items()}
     return {name: origin for name, origin in found.items() if origin}
 

@@ -39,7 +39,7 @@ class Manifest(Struct):
     command: List[str] = []  # with "..." for any word that might be a secret
     repeatable: Optional[List[str]] = None  # as typed, if nothing had to be left out
     typed: Optional[List[str]] = None  # whole, but for its secrets
-    folder: Optional[str] = None  # in which it was given
+    shell_script: Optional[str] = None  # the path of one that it names
     host: Optional[str] = None
     arguments: Optional[int] = None  # a short checksum
 

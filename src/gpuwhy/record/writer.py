@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -41,8 +42,8 @@ class Writer:
             "started": time.time(),
             "command": outlined,
             "repeatable": None if "..." in outlined else [_as_typed(command[0]), *command[1:]],
-            "typed": without_named([_as_typed(command[0]), *command[1:]]),
-            "folder": _current_folder(),
+            "typed": None if _has_inline_code(command) else without_named([_as_typed(command[0]), *command[1:]]),
+            "shell_script": _shell_script(command),
             "host": HOST,
             # Enough to tell that two runs' arguments differ, and too short to give one away.
             "arguments": zlib.crc32(ascii(list(command[1:])).encode()) & 0xFFFF,
@@ -95,11 +96,15 @@ def _outer_limit(environ: Mapping[str, str]) -> str:
     return "this gpuwhy runs inside another, whose limit on the steps does not reach the job." if limited else ""
 
 
-def _current_folder() -> str | None:
-    try:
-        return os.getcwd()
-    except OSError:
-        return None
+def _has_inline_code(command: Sequence[str]) -> bool:
+    """The filter cannot tell the secrets in the text of `python -c` or `bash -c`."""
+    switches = itertools.takewhile(lambda word: word.startswith("-"), command[1:])
+    return any(re.fullmatch(r"-[A-Za-z]{0,3}c", word) for word in switches)
+
+
+def _shell_script(command: Sequence[str]) -> str | None:
+    scripts = (word for word in command if word.lower().endswith((".sh", ".bash", ".zsh", ".bat", ".cmd", ".ps1")))
+    return next((os.path.abspath(word) for word in scripts if os.path.isfile(word)), None)
 
 
 def _as_typed(program: str) -> str:
