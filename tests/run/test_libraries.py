@@ -77,10 +77,10 @@ def test_a_librarys_line_in_a_worker_is_never_the_users(gpu):
     valid = []"""
     train = with_library(gpu, loaders)
 
-    run = watch(gpu, "python", train, "--key", "hunter2")
+    run = watch(gpu, "python", train, "--api-key", "hunter2")
 
     assert (run.first["id"], place(run.first)) == ("input-bound", ("train.py", line_of(train, "train ="))), run
-    assert run.first["fix"]["proof"] == f'gpuwhy tune -- python {train} --key "${{YOUR_KEY:?}}"'
+    assert run.first["fix"]["proof"] == f'gpuwhy tune -- python {train} --api-key "${{YOUR_API_KEY:?}}"'
     assert "in decode()" in run.words
     assert all(row["location"]["file"] == str(train) for row in run.report["lines"] if row["kind"] == "loading")
 
