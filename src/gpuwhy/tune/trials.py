@@ -31,11 +31,11 @@ from gpuwhy.units import duration
 Stage = Literal["diagnosis", "search", "proof", "patched"]
 Outcome = Literal["measured", "crashed", "out-of-memory", "hung", "out-of-time", "too-short", "no-effect"]
 
-SECONDS, STEPS = 2.5, 30  # that a launch measures at the least
+SECONDS, STEPS = 2.5, 30  # that a trial measures at the least
 ROUNDS = 8  # of batches from each worker
 EPOCH_SHARE, LAUNCH_SHARE, SHORT_SHARE = 1 / 30, 1 / 10, 1 / 25  # of the budget
 HANG_TIMES, HANG_SLACK = 3, 10.0  # against the diagnosis
-CLOSING = 1.0  # seconds kept for ending a launch and reporting
+CLOSING = 1.0  # seconds kept for ending a trial and reporting
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Trials:
         return self.began + self.budget - CLOSING - time.monotonic()
 
     def affords(self, count: int) -> bool:
-        usual = [launch.seconds for launch in self.launches if launch.timing]
+        usual = [trial.seconds for trial in self.launches if trial.timing]
         return self.left > count * sum(usual) / len(usual)
 
     def launch(self, change: Change, stage: Stage, injected: Change | None = None) -> Trial:
@@ -82,15 +82,15 @@ class Trials:
         seconds = min(patience, self.left)
         self._progress.begin(len(self.launches) + 1, stage, change.label)
         in_time = process.run(command, writer, seconds, self.place, self.traces, lambda: self._tick(folder))
-        launch = _read(writer, change, stage, bool(wanted["epoch_ends"]))
+        trial = _read(writer, change, stage, bool(wanted["epoch_ends"]))
         if not in_time:
             outcome: Outcome = "hung" if seconds == patience else "out-of-time"
-            launch = replace(launch, outcome=outcome, timing=None, detail=f"stopped after {seconds:.0f} s")
-        elif launch.timing and _missed(change, injected, applied_in(folder)):
-            launch = replace(launch, outcome="no-effect", timing=None, detail="the change did not reach the job")
-        startup = launch.timing.first - day if launch.timing else 0.0
-        self.launches.append(replace(launch, seconds=time.monotonic() - began, startup=startup))
-        result = f"{duration(launch.timing.step)} a step" if launch.timing else launch.outcome.replace("-", " ")
+            trial = replace(trial, outcome=outcome, timing=None, detail=f"stopped after {seconds:.0f} s")
+        elif trial.timing and _missed(change, injected, applied_in(folder)):
+            trial = replace(trial, outcome="no-effect", timing=None, detail="the change did not reach the job")
+        startup = trial.timing.first - day if trial.timing else 0.0
+        self.launches.append(replace(trial, seconds=time.monotonic() - began, startup=startup))
+        result = f"{duration(trial.timing.step)} a step" if trial.timing else trial.outcome.replace("-", " ")
         self._progress.end(result)
         scratch.remove(str(folder))  # its stand-ins may be as large as checkpoints
         return self.launches[-1]
@@ -124,15 +124,15 @@ def _missed(change: Change, injected: Change, applied: set[str]) -> bool:
 
 def _read(writer: Writer, change: Change, stage: Stage, whole_epochs: bool) -> Trial:
     report, subject = conclude(writer, os.environ)
-    launch = Trial(change, stage, "too-short", 0.0, report, subject)
+    trial = Trial(change, stage, "too-short", 0.0, report, subject)
     crash = subject and subject.job.crash
     code = report.metrics.get("exit_code") if subject else empty_run(writer.folder).exit_code
     if crash or code:
         full = any(finding.id.startswith("oom-") or finding.id == "host-out-of-memory" for finding in report.findings)
         detail = crash.message if crash else _last_words(writer.folder) or f"exit code {code}"
-        return replace(launch, outcome="out-of-memory" if full else "crashed", detail=detail)
+        return replace(trial, outcome="out-of-memory" if full else "crashed", detail=detail)
     timing = trial_timing(subject, whole_epochs) if subject else None
-    return replace(launch, outcome="measured", timing=timing) if timing else launch
+    return replace(trial, outcome="measured", timing=timing) if timing else trial
 
 
 def _last_words(folder: Path) -> str:

@@ -8,14 +8,14 @@ from typing import Sequence
 from gpuwhy.report import Finding
 from gpuwhy.reports.compare.differences import Change, LineChange
 from gpuwhy.reports.compare.speed import Speeds
-from gpuwhy.reports.compare.traits import Part
+from gpuwhy.reports.compare.traits import LABELS, Part
 from gpuwhy.units import duration, times
 
 _PARTS: dict[str, Part] = {
     **dict.fromkeys(("loading", "copying"), "loading"),
     **dict.fromkeys(("launching", "waiting", "debugging"), "launching"),
 }
-_COMMON_NOUN = re.compile("batch|card|computer|dataset|driver|file|framework|GPU|input|model|number|system|type")
+_COMMON_NOUN = re.compile("batch|computer|dataset|driver|file|framework|GPU|input|model|number|system|type")
 AS_RATIO = 1.5
 
 
@@ -59,7 +59,7 @@ def _where(speeds: Speeds, lines: Sequence[LineChange], faster: bool) -> tuple[t
 
 
 def _in_words(change: Change) -> str:
-    name, (before, now) = change.trait.name, change.words
+    name, (before, now) = LABELS.get(change.trait.name, change.trait.name), change.words
     name = f"the {name}" if _COMMON_NOUN.match(name) else name
     if change.trait.hidden:
         return f"{name} is not the same"

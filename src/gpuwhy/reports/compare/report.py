@@ -14,7 +14,7 @@ from gpuwhy.report import Finding, Report, Status, Table
 from gpuwhy.reports.compare import differences, reason
 from gpuwhy.reports.compare.differences import Change, LineChange
 from gpuwhy.reports.compare.speed import Speeds, samples_a_step, speeds_of
-from gpuwhy.reports.compare.traits import Value
+from gpuwhy.reports.compare.traits import LABELS, Value
 from gpuwhy.reports.run.report import report_of
 from gpuwhy.units import counted, duration, moment, number
 
@@ -77,7 +77,9 @@ def _compared(a: _Run, b: _Run) -> Report:
         tuple(line for run in (a, b) for line in _unknown(run)),
         (*(_named(run) for run in (a, b)), *["The findings are those that are new in B."] * bool(came)),
         differences=tuple(map(_as_data, rows)),
-        table=Table(("", "A", "B"), tuple((row.name, *row.words) for row in rows)) if rows else None,
+        table=Table(("", "A", "B"), tuple((LABELS.get(row.name, row.name), *row.words) for row in rows))
+        if rows
+        else None,
     )
 
 

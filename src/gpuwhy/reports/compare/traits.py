@@ -21,6 +21,7 @@ WORKING = 0.5  # the GPU utilization from which a GPU's clock says something
 _OF_THE_MOMENT = ("RANK", "LOCAL_", "WORLD_", "SLURM")  # variables that differ from run to run, or show elsewhere
 _ADDED_WITH_HOST = ("NCCL_", "TORCH_", "CUBLAS_", "NVIDIA_TF32")  # a record that names no host did not look for these
 _DATA_PACKAGES = ("torchvision", "torchaudio", "numpy", "PIL", "cv2", "albumentations", "datasets", "tokenizers")
+LABELS = {"card": "GPU", "GPU busy": "GPU utilization"}  # what a reader sees, where the JSON has another name
 
 
 @dataclass(frozen=True)
