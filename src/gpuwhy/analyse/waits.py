@@ -62,7 +62,7 @@ def overdue(pauses: Sequence[events.Pause], patience: float) -> list[events.Wait
     waiting = [events.Waiting(**structs.asdict(pause), waits_for=kind, seconds=time) for pause, (kind, time) in waits]
     long = [pause for pause in waiting if pause.seconds >= _allowed(pause, patience)]
     found = [pause for pause in long if _has_work_to_do(pause, len({other.rank for other in long}))]
-    return sorted(found, key=lambda pause: (pause.waits_for in ("collective", "gpu"), pause.rank or 0))
+    return sorted(found, key=lambda pause: (pause.waits_for in ("collective", "gpu"), not pause.steps, pause.rank or 0))
 
 
 def _allowed(pause: events.Pause, patience: float) -> float:
