@@ -79,7 +79,10 @@ STATE = """
         owners = [torch, torch.cuda, torch.autograd, torch.Tensor, torch.nn.Module, torch.cuda.Stream, type(os.environ)]
         owners += [torch.optim.Optimizer, data.DataLoader, data._BaseDataLoaderIter, data._DatasetKind]
         return {
-            "functions": [{name: id(one) for name, one in vars(owner).items() if callable(one)} for owner in owners],
+            "functions": [
+                {name: id(one) for name, one in vars(owner).items() if callable(one) and not name.startswith("_gpuwhy")}
+                for owner in owners  # a hook's own names stay, for a call that is under way
+            ],
             "hooks": [id(sys.excepthook), id(signal.getsignal(2)), sys.gettrace(), sys.getprofile()],
             "finders": list(map(id, sys.meta_path)),
             "events": {name: len(hooks) for name, hooks in get_ipython().events.callbacks.items()},

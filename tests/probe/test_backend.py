@@ -11,7 +11,7 @@ ATTRIBUTE = re.compile(r"(?i)cuda|cudnn")
 STRING = re.compile(r"cuda$|cuda[.:]|is_cuda|.*\._cuda_")
 
 
-def uses_of_cuda(source):
+def uses_of_cuda(source, strings=True):
     tree = ast.parse(source)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args]
     event_names = [call.args[0] for call in calls if getattr(call.func, "attr", None) == "add"]
@@ -20,7 +20,7 @@ def uses_of_cuda(source):
         for node in ast.walk(tree)
         if (isinstance(node, ast.Attribute) and ATTRIBUTE.search(node.attr))
         or (isinstance(node, ast.ImportFrom) and (node.module or "").endswith("cuda"))
-        or (isinstance(node, ast.Constant) and STRING.match(str(node.value)) and node not in event_names)
+        or (strings and isinstance(node, ast.Constant) and STRING.match(str(node.value)) and node not in event_names)
     ]
 
 
@@ -30,6 +30,7 @@ def test_each_way_of_reaching_cuda_is_recognised():
 
 
 def test_cuda_is_used_only_by_its_backend():
-    """`private.py` only lists the interfaces that some versions of torch lack."""
+    """`private.py` only lists interfaces that torch may lack, and `origins` looks for words in the job's source."""
     files = [file for file in PROBE.rglob("*.py") if file.parent.name != "backends" and file.name != "private.py"]
-    assert [f"{file}:{line}" for file in files for line in uses_of_cuda(file.read_text())] == []
+    found = {str(file): uses_of_cuda(file.read_text(), strings=file.parent.name != "origins") for file in files}
+    assert {file: lines for file, lines in found.items() if lines} == {}

@@ -8,6 +8,7 @@ import sys
 import weakref
 from typing import Any, Callable, Iterable, NamedTuple, Sequence
 
+from ..backends import backend_for
 from ..imports import Imports
 from ..journal import Journal
 from ..patches import Patches
@@ -89,7 +90,7 @@ class Origins:
             return
         self._traced[of, stack] += 1
         tracer = Tracer(self._parses, self._made, subject)
-        tracer.has_gpu = of != "loader" or not self._torch or bool(self._torch.version.cuda)
+        tracer.has_gpu = of != "loader" or not self._torch or backend_for(self._torch).is_nvidia_build
         try:
             found = {name: origin for name, origin in find(tracer).items() if origin}
         finally:
