@@ -20,6 +20,8 @@ KINDS = {
 
 STATES = {"fine": "ok", "broken": "failed", "unknown": "unknown"}
 
+CHECK_NAMES = {"Companions": "Add-ons"}  # where the JSON's name is not the usual word
+
 NO_LINE = "(no line of yours)"
 USEFUL_BATCH, USEFUL_GROWTH = 4096, 16  # beyond both, memory is no limit to the job
 _CONTENTS = {

@@ -122,10 +122,11 @@ def _figures(page: Page, report: Report, verbose: bool) -> None:
         page.line()
     for row in table:
         page.line(f"  {row}")
-    width = max((len(link.name) for link in report.links), default=0)
-    for link in report.links:
+    names = [plain.CHECK_NAMES.get(link.name, link.name) for link in report.links]
+    width = max(map(len, names), default=0)
+    for link, name in zip(report.links, names):
         state = plain.STATES[link.state]
-        page.prose(link.detail, f"  {state:<8} {link.name:<{width}}  ", lead_style=COLOURS[link.state])
+        page.prose(link.detail, f"  {state:<8} {name:<{width}}  ", lead_style=COLOURS[link.state])
     for series in report.series:
         page.line(f"  {series.label}  |{plain.sparkline(series.values, max(20, page.width - len(series.label) - 6))}|")
 
