@@ -118,7 +118,7 @@ def test_restarting_workers_are_not_kept_for_a_dataset_that_is_told_the_epoch():
     ("inside", "said"),
     [
         ("PIL.Image.convert", "Resize the images"),
-        ("torchvision.transforms.transforms.forward", "augmentations"),
+        ("torchvision.transforms.transforms.forward", "cheaper transforms"),
         ("transformers.tokenization_utils_base.__call__", "Tokenize"),
         ("numpy.core.memmap.__new__", "whatever is the same in every epoch"),
     ],

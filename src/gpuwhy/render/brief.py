@@ -32,10 +32,14 @@ def _lost(finding: Finding) -> float | None:
 
 
 def shortened(finding: Finding, shown: Sequence[LineShare]) -> Finding:
-    """Its place is left out where the idle lines above already show it."""
+    """Its place is left out where the idle lines above, or its edits, show it."""
+    places = [
+        *(line.location for line in shown),
+        *(edit.location for edit in (finding.fix.edits if finding.fix else ())),
+    ]
     return replace(
         finding,
         evidence=finding.evidence[: finding.key_evidence],
-        location=None if any(line.location == finding.location for line in shown) else finding.location,
+        location=None if finding.location in places else finding.location,
         fix=finding.fix and replace(finding.fix, alternatives=()),
     )

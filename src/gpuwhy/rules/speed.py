@@ -16,6 +16,7 @@ from gpuwhy.report import Confidence, Finding
 from gpuwhy.units import times
 
 SHORT_LINE = 0.005  # Windows cannot sample finely enough to be sure of a line that is shorter
+BOTTLENECK = 1.5  # the gain from which a cause is called that
 OUTRANKS = ("gpu-bound",)
 _STARTS = re.compile(r"\.train\(")
 
@@ -31,6 +32,11 @@ def place_of(job: Job, cost: Cost) -> Location | None:
     """Nothing can be changed in a line like `trainer.train()`, so the framework's options stand in for it."""
     starts_training = cost.caller is None and cost.location and _STARTS.search(cost.location.code or "")
     return (starts_training and frameworks.named(job.framework).options_place(job)) or cost.location
+
+
+def bottleneck(subject: str, slowdown: Slowdown) -> str:
+    verb = "is the bottleneck:" if slowdown.gain >= BOTTLENECK else "takes"
+    return f"{subject} {verb} {slowdown.in_figures}."
 
 
 def gain_figures(ceiling: float, remedy: Remedy) -> dict[str, float | None]:

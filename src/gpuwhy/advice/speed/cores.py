@@ -6,6 +6,8 @@ from gpuwhy.facts.job import Job
 from gpuwhy.units import core_count, number
 
 MIN_IDLE_CORES = 0.5
+QUEUED = 0.1  # of a step, in which the job waits for a core
+OWN = 0.6  # of the cores; a job that keeps more busy is its own crowd
 
 
 def share_of_cores(job: Job) -> float:
@@ -27,6 +29,13 @@ def has_idle_core(job: Job, workers: int) -> bool:
         return False
     idle = share_of_cores(job) - 1 - workers if cores.idle is None else cores.idle * share_of_cores(job) / cores.usable
     return idle >= MIN_IDLE_CORES
+
+
+def others_hold_cores(job: Job) -> bool:
+    cores, timing = job.cores, job.timing
+    if not cores or not timing or cores.own is None or cores.idle is None:
+        return False
+    return timing.queued >= QUEUED * timing.step and cores.own <= OWN * cores.usable and cores.idle < MIN_IDLE_CORES
 
 
 def cores_in_words(job: Job) -> str:

@@ -79,14 +79,13 @@ def _larger_batch(job: Job) -> Remedy:
         return Remedy(action, cautions=cautions)
     ratio = batch_ratio(job, now, ROOM)[0] if now and job.memory.max_batch else 1
     settings = _batch_settings(job, ratio * now) if now and ratio > 1 else ()
-    low, high = _gain_of_batch(job, ratio)
-    if not settings or low < gains.MIN_GAIN:
+    if not settings or _gain_of_batch(job, ratio)[0] < gains.MIN_GAIN:
         return Remedy(f"Raise the batch size ({option}) as far as GPU memory allows.", cautions=cautions)
     return Remedy(
         f"Use a batch of {settings[0].value} in place of {now}.",
         settings,
         cautions=cautions,
-        gain=math.sqrt(low * high) if high < CLOSE * low else None,
+        gain=_expected(job, ratio),
         tune_options=("--allow", "batch_size") if batch_loader(job) else None,
     )
 
@@ -103,6 +102,11 @@ def _batch_settings(job: Job, batch: int) -> tuple[Setting, ...]:
 
 def _code(loader: Loader) -> str | None:
     return loader.made_at.code if loader.made_at else None
+
+
+def _expected(job: Job, ratio: int) -> float | None:
+    low, high = _gain_of_batch(job, ratio)
+    return math.sqrt(low * high) if high < CLOSE * low else None
 
 
 def _gain_of_batch(job: Job, ratio: int) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gpuwhy.advice.remedy import Remedy
 from gpuwhy.advice.speed import workers
-from gpuwhy.advice.speed.cores import MIN_IDLE_CORES, has_idle_core
+from gpuwhy.advice.speed.cores import MIN_IDLE_CORES, has_idle_core, others_hold_cores
 from gpuwhy.advice.speed.data_wait import Loading
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Loader
@@ -15,21 +15,25 @@ from gpuwhy.facts.job import Loader
 MOST_OF_THE_WORK = 0.3
 LEAVES_A_WAIT = 1.3  # the ceiling over the expected gain
 
-# By the library functions in which a sample's time goes.
+# By the library functions in which a sample's time goes: the advice, and whether it pays only over several epochs.
 _CHEAPER_BY_WORK = (
-    (r"tokeniz", "Tokenize the texts once, before training."),
-    (r"torchaudio|librosa|soundfile", "Decode and resample the audio once, before training."),
+    (r"tokeniz", "Tokenize the texts once, before training.", True),
+    (r"torchaudio|librosa|soundfile", "Decode and resample the audio once, before training.", True),
     (
-        r"transforms|albumentations|kornia|augment",
-        "Use cheaper augmentations, or do them on the GPU, a batch at a time.",
+        r"to_tensor|to_dtype|normalize",
+        "Keep the images in uint8, and convert and normalize each batch on the GPU.",
+        False,
     ),
+    (r"transforms|albumentations|kornia", "Use cheaper transforms, or apply them to each batch on the GPU.", False),
     (
-        r"PIL\.|cv2|imageio|torchvision\.io|pil_loader",
-        "Resize the images once, beforehand, so that each decodes faster.",
+        r"PIL\.|cv2|imageio|torchvision\.io|(pil|default)_loader",
+        "Resize the images beforehand, so that they decode faster.",
+        True,
     ),
-    (r"pandas", "Turn the DataFrame into NumPy arrays once, and index those."),
+    (r"pandas", "Turn the DataFrame into NumPy arrays once, and index those.", False),
 )
 _CHEAPER = "Make each sample cheaper: do once, beforehand, whatever is the same in every epoch."
+_CHEAPER_ONCE = "Make each input cheaper to prepare."
 # Sources that a DataLoader's workers cannot share, or run ahead of.
 _LIVE_SOURCES = (
     (r"env\w*\.(step|reset)\(", "Step several environments at once, and give the model their states as one batch."),
@@ -87,6 +91,8 @@ def _by_workers(facts: Facts, loading: Loading, loader: Loader) -> Remedy:
 
 
 def _why_no_more(loading: Loading, loader: Loader, has_room: bool) -> str:
+    if not has_room and others_hold_cores(loading.slowdown.job):
+        return "More workers will help only once other programs leave the cores free."
     if not has_room:
         return "More workers will not help: no whole core is free."
     if workers.useful_workers(loading, loader, 2.0 * workers.MOST_WORKERS) == 1:
@@ -95,14 +101,16 @@ def _why_no_more(loading: Loading, loader: Loader, has_room: bool) -> str:
 
 
 def cheaper_samples(loading: Loading) -> str:
-    whole = sum(line.seconds for line in loading.lines)
-    work: dict[str, float] = {}
+    trains = loading.slowdown.job.trains
+    general = _CHEAPER if trains else _CHEAPER_ONCE
+    known = [(pattern, advice) for pattern, advice, for_epochs in _CHEAPER_BY_WORK if trains or not for_epochs]
+    work = {general: MOST_OF_THE_WORK * sum(line.seconds for line in loading.lines)}
     for line in loading.lines:
         for name, share in line.parts or ((line.inside or "", 1.0),):
-            advice = next((advice for pattern, advice in _CHEAPER_BY_WORK if re.search(pattern, name)), _CHEAPER)
-            work[advice] = work.get(advice, 0.0) + share * line.seconds
-    best = max(work, key=lambda advice: work[advice], default=_CHEAPER)
-    return best if work.get(best, 0.0) >= MOST_OF_THE_WORK * whole else _CHEAPER
+            advice = next((advice for pattern, advice in known if re.search(pattern, name)), None)
+            if advice:
+                work[advice] = work.get(advice, 0.0) + share * line.seconds
+    return max(work, key=lambda advice: work[advice])
 
 
 def _without_loader(facts: Facts, loading: Loading) -> Remedy:

@@ -46,7 +46,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"Launching kernels is the bottleneck: {slowdown.in_figures}.",
+        speed.bottleneck("Launching kernels", slowdown),
         (f"The GPU needs {duration(slowdown.timing.gpu)} to run them.",),
         speed.place_of(job, top),
         launches.for_step(facts, job, not top.inside and top.seconds > ONE_LINE * sum(cost.seconds for cost in own)),

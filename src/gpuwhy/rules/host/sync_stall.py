@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.cores import others_hold_cores
 from gpuwhy.advice.speed.transfers import for_sync
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Call
 from gpuwhy.report import Finding
 from gpuwhy.rules import speed
-from gpuwhy.rules.host.busy_host import others_hold_cores
 from gpuwhy.rules.host.syncs import call_at, sync_slowdown
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import number

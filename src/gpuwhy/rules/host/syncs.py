@@ -10,11 +10,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy.advice.speed import gains
+from gpuwhy.advice.speed.cores import others_hold_cores
 from gpuwhy.advice.speed.gains import Slowdown
 from gpuwhy.advice.speed.transfers import LOOPED
 from gpuwhy.facts.job import Call, Cost, Job
 from gpuwhy.location import Location
-from gpuwhy.rules.host.busy_host import others_hold_cores
 
 TIGHT = 10  # so many make the whole loop around them the cause
 SMALLEST = 0.2  # of all waits: less, on a line that was never counted, may be one call in the whole run

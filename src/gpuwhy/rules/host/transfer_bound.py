@@ -33,7 +33,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"Copying to or from the GPU is the bottleneck: {slowdown.in_figures}.",
+        speed.bottleneck("Copying to or from the GPU", slowdown),
         (_in_words(call) if call else None,),
         slowdown.top.location,
         for_copies(job, call),

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 from gpuwhy import frameworks
 from gpuwhy.advice.speed import gains, host_work, workers
-from gpuwhy.advice.speed.cores import MIN_IDLE_CORES, cores_in_words
+from gpuwhy.advice.speed.cores import MIN_IDLE_CORES, cores_in_words, others_hold_cores
 from gpuwhy.advice.speed.crowding import crowded_lines
 from gpuwhy.advice.speed.data_wait import QUEUED, loading_of
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Cores, Job
 from gpuwhy.report import Finding
 from gpuwhy.rules import speed
-from gpuwhy.rules.host.busy_host import others_hold_cores
 from gpuwhy.rules.host.syncs import stalls_for_busy_host
 from gpuwhy.rules.rule import Rule
 from gpuwhy.units import core_count, counted

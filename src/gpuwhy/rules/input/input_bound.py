@@ -56,7 +56,7 @@ def _from_steps(facts: Facts, loading: Loading) -> Finding:
         RULE.id,
         facts,
         slowdown,
-        f"Data loading is the bottleneck: {slowdown.in_figures}.",
+        speed.bottleneck("Data loading", slowdown),
         (line, loader_in_words(loading)),
         hot.location if hot else loading.place or slowdown.top.location,
         remedy,

@@ -30,7 +30,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         facts,
         slowdown,
-        f"Reading from storage is the bottleneck: {slowdown.in_figures}.",
+        speed.bottleneck("Reading from storage", slowdown),
         (
             remote if kind.startswith(_REMOTE) else None,
             f"Loading computes for only {loading.cpu_share:.0%} of its time, and waits for the rest.",
