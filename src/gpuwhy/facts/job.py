@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Mapping
 
 from gpuwhy.facts.datasets import MadeLoader
+from gpuwhy.facts.kernels import GpuWork
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.facts.memory import Memory
 from gpuwhy.facts.origins import Origin
@@ -301,6 +302,7 @@ class Job:
     generates: bool = False  # the model is called by generate(), a token at a time
     origins: Mapping[str, Origin] = field(default_factory=dict)  # of batch_size, accumulation, device and precision
     command: tuple[str, ...] | None = None  # as the user typed it
+    work: GpuWork | None = None  # what its GPU computes
 
     @property
     def device(self) -> str | None:
