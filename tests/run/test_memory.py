@@ -89,7 +89,39 @@ def test_the_effective_batch_counts_the_accumulation_that_there_is(small):
         """,
     )
     run = watch(small, "python", train, "--max_new_tokens", "2048", code=1)
-    assert f"accumulate_grad_batches={4 * 128 // run.first['data']['batch_size']})" in run.words
+    assert f"accumulate_grad_batches={4 * 128 // run.first['data']['batch_size']}," in run.words
+
+
+WITH_FLAGS = """
+    import argparse, torch
+    parser = argparse.ArgumentParser()
+    parser.add_argument("-b", "--batch-size", type=int, default=8)
+    parser.add_argument("--accumulate", type=int, default=1)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--width", type=int, default=1 << 15)
+    args = parser.parse_args()
+    model = torch.nn.Linear(8, args.width).to(args.device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step, x in enumerate(torch.utils.data.DataLoader(torch.zeros(256, 8), batch_size=args.batch_size), 1):
+        model(x.to(args.device)).relu().exp().sum().backward()
+        if step % args.accumulate == 0:
+            optimizer.step()
+    print(model.weight.device.type, args.batch_size * args.accumulate)
+"""
+
+
+def test_the_printed_command_fits_and_keeps_the_effective_batch(small):
+    script(small, WITH_FLAGS)
+    words = "python train.py --device cuda --width 4194304 -b 128 --accumulate 2"
+    (command,) = watch(small, *words.split(), code=1).first["fix"]["commands"]
+    assert small.run("sh", "-c", command).stdout == "cuda 256\n", command
+
+
+def test_the_printed_command_moves_a_job_to_the_gpu(small):
+    script(small, WITH_FLAGS)
+    fix = watch(small, "python", "train.py").finding("model-on-cpu")["fix"]
+    assert (fix["commands"], fix["edits"]) == (["python train.py --device cuda"], [])
+    assert small.run("sh", "-c", fix["commands"][0]).stdout == "cuda 8\n"
 
 
 def test_a_smaller_optimizer_is_advised_when_no_batch_would_help(small):

@@ -79,6 +79,20 @@ def test_lightning_accumulates_only_where_it_steps_the_optimizer(automatic):
     assert ("Trainer(..., accumulate_grad_batches=2)" in edits(found)) == automatic
 
 
+@pytest.mark.parametrize(("now", "edited"), [(1, []), (4, ["Accelerator(gradient_accumulation_steps=8)"])])
+def test_accelerate_accumulates_only_in_a_loop_that_already_does(now, edited):
+    line = Location("train.py", 3, f"Accelerator(gradient_accumulation_steps={now})")
+    origin = Origin("literal", "gradient_accumulation_steps", line, line.code.index(str(now)), str(now), now)
+    assert edits(ran_out(framework="Accelerate", origins={"accumulation": origin}))[:-1] == edited
+
+
+def test_the_batch_option_of_training_is_not_changed_for_a_trainer_that_only_predicts():
+    oom = replace(EVALUATING, contents=replace(ACTIVATIONS, optimizers=()))
+    origins = {"batch_size": Origin("literal", "BATCH", Location("train.py", 2), value=64)}
+    found = ran_out(oom, trains=False, framework="Transformers", notes=trainer()["notes"][:1], origins=origins)
+    assert edits(found) == ["TrainingArguments(..., per_device_eval_batch_size=32)"]
+
+
 def test_fastai_is_given_its_own_option_though_its_loader_tells_no_size():
     loader = replace(LOADER, made_at=None, builder="fastai", batch_size=None, trains=False)
     assert edits(ran_out(loaders=(loader,), framework="fastai")) == ["dataloaders(..., bs=32)"]

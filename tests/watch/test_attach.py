@@ -139,7 +139,7 @@ def test_a_process_that_is_no_python_is_said_to_be_none(simulate, look):
     machine = simulate("t4")
     with running(machine, "sh", "-c", "echo; exec sleep 300") as sleeper:
         seen = look(machine, "--pid", sleeper.pid, seconds=2)
-    assert seen.report["verdict"] == f"sleep (pid {sleeper.pid}) is not on any GPU, and is not a Python.", seen
+    assert seen.report["verdict"] == f"sleep (pid {sleeper.pid}) is not on any GPU, and is not a Python process.", seen
 
 
 def test_without_py_spy_it_says_how_to_install_it_and_reports_the_rest(simulate, tmp_path):

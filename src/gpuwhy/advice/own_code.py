@@ -23,8 +23,8 @@ def installed_package(job: Job | None) -> str | None:
 def is_pasteable(facts: Facts, setting: Setting) -> bool:
     """Whether the report can give a command or an edit for it."""
     setting = _without_package_edits(facts, setting)
-    traced = setting.origin and forms_of(facts, {setting.origin: setting.value}).covered
-    return bool(traced or setting.edit)
+    forms = forms_of(facts, {setting.origin: setting.value} if setting.origin else {})
+    return bool(forms.commands or forms.edits or setting.edit)
 
 
 def fix_for(facts: Facts, remedy: Remedy, in_code: bool = False) -> Fix:

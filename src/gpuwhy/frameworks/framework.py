@@ -79,6 +79,9 @@ class Framework:
         takes_size = "batch_sampler" not in code and ("batch_size" in code or code.endswith(")"))
         return self.set_loader(job, loader, {"batch_size": size}) if loader and takes_size else None
 
+    def can_accumulate(self, job: Job) -> bool:
+        return True
+
     def set_accumulation(self, job: Job, count: int) -> Edit | None:
         """None where it takes more than one option."""
         return None

@@ -38,12 +38,14 @@ class Lightning(Framework):
         trainer = job.note("lightning")
         return (trainer and positive(trainer.values.get("accumulate_grad_batches"))) or 1
 
-    def set_accumulation(self, job: Job, count: int) -> Edit | None:
-        """Lightning refuses it for a module that steps its optimizers itself."""
+    def can_accumulate(self, job: Job) -> bool:
+        """Lightning refuses to for a module that steps its optimizers itself."""
         trainer = job.note("lightning")
-        if not trainer or trainer.values.get(_AUTOMATIC) is False:
-            return None
-        return Edit(trainer.location, self.accumulation.format(count=count))
+        return not trainer or trainer.values.get(_AUTOMATIC) is not False
+
+    def set_accumulation(self, job: Job, count: int) -> Edit | None:
+        trainer = job.note("lightning")
+        return Edit(trainer.location, self.accumulation.format(count=count)) if trainer else None
 
     def why_cpu(self, job: Job, model: Model) -> WhyCpu | None:
         trainer = job.note("lightning")

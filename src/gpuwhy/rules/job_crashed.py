@@ -18,6 +18,7 @@ Ctrl-C, SIGTERM and `--steps` are no crash."""
 
 _OWN_OUTPUT = Remedy("gpuwhy saw no exception: see the end of the job's own output.")
 _TRACEBACK = Remedy("gpuwhy knows no cause for this one: see the job's own traceback.")
+_BAD_INDEX = Remedy("Look on this line for a label or an index that is out of range.")
 _BY_SIGNAL = {
     **dict.fromkeys(("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"), NATIVE_CRASH),
     "SIGKILL": Remedy("SIGKILL comes from a user, a scheduler, or a system that is short of RAM: see their logs."),
@@ -54,6 +55,8 @@ def check(facts: Facts) -> Finding | None:
         return None
     when = f"in step {facts.job.steps:,}" if facts.job.steps < 2 else f"after {counted(facts.job.steps, 'step')}"
     from_gpu = "device-side assert triggered" in crash.message or "illegal memory access" in crash.message
+    blocking = facts.job.switches.get("CUDA_LAUNCH_BLOCKING")
+    for_gpu = _BAD_INDEX if blocking and blocking.value == "1" else GPU_ERROR
     return Finding(
         RULE.id,
         "error",
@@ -61,7 +64,7 @@ def check(facts: Facts) -> Finding | None:
         f"The job stopped with an error {when if facts.job.steps else 'before its first step'}.",
         (crash.message,),
         crash.location,
-        (GPU_ERROR if from_gpu else _TRACEBACK).as_fix(facts),
+        (for_gpu if from_gpu else _TRACEBACK).as_fix(facts),
     )
 
 

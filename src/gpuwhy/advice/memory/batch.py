@@ -12,8 +12,10 @@ from gpuwhy.advice.remedy import Remedy, Setting
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Loader
 from gpuwhy.facts.memory import Input, OomSnapshot
+from gpuwhy.frameworks.framework import positive
 
 UNSEEN = 1.5  # for the backward pass and the allocator's gaps, on top of what the forward pass stores
+FOLLOWERS = 2  # tensors as large as the one that failed, still to come: a loss's next result and its gradient
 
 
 def fitting_size(job: Job, oom: OomSnapshot, demand: Demand, given: Input) -> int:
@@ -27,6 +29,7 @@ def fitting_size(job: Job, oom: OomSnapshot, demand: Demand, given: Input) -> in
     # A forward pass that got a third of the way had stored about a third of its activations.
     progress = max(0.02, oom.progress or 0.5) if oom.phase == "forward" and demand.trains else 1.0
     needed = UNSEEN * (oom.contents.activations + oom.requested) / progress
+    needed += FOLLOWERS * oom.requested if oom.phase != "backward" else 0
     fitting = given.batch * (oom.room - demand.fixed) / needed
     return max(1, min(failed // 2, 2 ** int(math.log2(max(1.0, fitting)))))
 
@@ -37,12 +40,12 @@ def smaller(facts: Facts, job: Job, oom: OomSnapshot, trains: bool, now: int, ba
     loader = _loader(job, now, trains) if oom.fed else None
     multiple = frameworks.named(job.framework).batch_multiple(job, now, evaluates) if oom.fed else 1
     now, batch = now // multiple, max(1, batch // multiple)
-    setting = _setting(job, loader, evaluates, batch)
+    setting = _setting(job, loader, trains, evaluates, now, batch)
     images = oom.input and len(oom.input.shape or ()) >= 4  # whose first dimension is surely the batch
     if not oom.fed and not is_pasteable(facts, setting) and not (trains and images):
         return _without_loader(job, trains, now, batch), batch
     if trains:
-        return _for_training(facts, job, loader, now, batch)
+        return _for_training(facts, job, loader, setting, now, batch)
     cautions = []
     if (
         evaluates
@@ -58,22 +61,27 @@ def smaller(facts: Facts, job: Job, oom: OomSnapshot, trains: bool, now: int, ba
     return Remedy(action, (setting,), cautions=tuple(cautions)), batch
 
 
-def _for_training(facts: Facts, job: Job, loader: Loader | None, now: int, batch: int) -> tuple[Remedy, int]:
-    framework, factor = frameworks.named(job.framework), math.ceil(now / batch)
-    count = factor * framework.accumulated(job)
-    accumulation = Setting(
-        "accumulation", count, job.origins.get("accumulation"), framework.set_accumulation(job, count)
-    )
-    even = _setting(job, loader, False, math.ceil(now / factor))
-    if is_pasteable(facts, accumulation) and is_pasteable(facts, even):
-        batch = math.ceil(now / factor)
-        action = (
-            f"Lower the batch size from {now:,} to {batch:,}, and accumulate gradients to keep the effective batch."
-        )
-        return Remedy(action, (even, accumulation)), batch
-    setting = _setting(job, loader, False, batch)
+def _for_training(
+    facts: Facts, job: Job, loader: Loader | None, setting: Setting, now: int, batch: int
+) -> tuple[Remedy, int]:
+    factor = math.ceil(now / batch)
+    even = math.ceil(now / factor)  # the size whose multiple is nearest to the old one
+    settings = (_setting(job, loader, True, False, now, even), _accumulation(job, factor))
+    if all(is_pasteable(facts, one) for one in settings):
+        action = f"Lower the batch size from {now:,} to {even:,}, and accumulate gradients to keep the effective batch."
+        return Remedy(action, settings), even
     action = f"Lower the batch size from {now:,} to {batch:,}{_where(facts, loader, setting)}."
     return replace(_with_accumulation(job, action, now, batch), settings=(setting,)), batch
+
+
+def _accumulation(job: Job, factor: int) -> Setting:
+    """An option that the script does not pass yet may need more than its value, as Accelerate's does."""
+    framework, origin = frameworks.named(job.framework), job.origins.get("accumulation")
+    count = factor * (positive(origin and origin.value) or framework.accumulated(job))
+    if not framework.can_accumulate(job):
+        return Setting("accumulation", count)
+    unused = origin and origin.kind == "literal" and job.framework and (positive(origin.value) or 1) == 1
+    return Setting("accumulation", count, None if unused else origin, framework.set_accumulation(job, count))
 
 
 def _with_accumulation(job: Job, action: str, now: int, batch: int) -> Remedy:
@@ -84,7 +92,9 @@ def _with_accumulation(job: Job, action: str, now: int, batch: int) -> Remedy:
     return Remedy(
         action,
         cautions=(f"To keep the effective batch, accumulate gradients over {factor} times as many batches.",),
-        alternatives=() if installed_package(job) else (f"To accumulate gradients: {how}.",),
+        alternatives=()
+        if installed_package(job) or not framework.can_accumulate(job)
+        else (f"To accumulate gradients: {how}.",),
     )
 
 
@@ -113,11 +123,11 @@ def _others(job: Job, loader: Loader | None) -> list[Loader]:
     return [other for other in job.loaders if other is not loader and other.trains]
 
 
-def _setting(job: Job, loader: Loader | None, evaluates: bool, value: int) -> Setting:
-    """The job's own batch size is that of training."""
-    framework = frameworks.named(job.framework)
-    origin = loader.origins.get("batch_size") if loader else None
-    origin = origin or (None if evaluates else job.origins.get("batch_size"))
+def _setting(job: Job, loader: Loader | None, trains: bool, evaluates: bool, now: int, value: int) -> Setting:
+    """The job's own batch size is that of training, or of a plain loop that never trains."""
+    framework, own = frameworks.named(job.framework), job.origins.get("batch_size")
+    applies = own and own.value in (None, now) and (trains or not (evaluates or job.framework))
+    origin = (loader.origins.get("batch_size") if loader else None) or (own if applies else None)
     return Setting("batch_size", value, origin, framework.set_batch(job, loader, value, evaluates))
 
 

@@ -192,7 +192,7 @@ def _at_the_same_batch(job: Job, oom: OomSnapshot, demand: Demand, stored: int) 
     if demand.trains and not oom.checkpointing:
         saving, edit = int(CHECKPOINTING_SAVES * stored), frameworks.named(job.framework).set_checkpointing(job)
         action = f"Turn on gradient checkpointing, which saves about {size(saving)} and makes steps slower."
-        yield Remedy(action, edits=(edit,)), saving
+        yield Remedy(action, (Setting("checkpointing", True, job.origins.get("checkpointing"), edit),)), saving
     ways = []
     if count and demand.weights > max(count, oom.room / 3):
         ways.append((_in_16_bits if demand.weights > WIDE * count else _in_4_bits)(job, demand.weights, count))

@@ -45,9 +45,9 @@ def cause_in_run(facts: Facts, job: Job, model: Model, device: str) -> Cause:
     """An option of the user's that chose the CPU comes before any edit."""
     cause = (_in_framework(job, model) if device == "cuda" else None) or _in_script(job, model, device)
     setting = Setting("device", device, job.origins.get("device"))
-    if not setting.origin or not is_pasteable(facts, setting):
+    if not setting.origin or setting.origin.kind == "literal" or not is_pasteable(facts, setting):
         return cause
-    reason = f"The device comes from `{setting.origin.name}`, which chose the CPU."
+    reason = f"The device depends on `{setting.origin.name}`, and is now the CPU."
     return Cause(reason, cause.location, Remedy("Choose the GPU.", (setting,)))
 
 
