@@ -32,7 +32,7 @@ def judge(programs, *cards, usage=lambda second: Usage(second, 0, GIB, True), wi
     moments = [
         Moment(
             second,
-            {index: _reading(second, *card) for index, card in enumerate(cards)},
+            {index: {"index": index, **_reading(second, *card)} for index, card in enumerate(cards)},
             {one.pid: one for one in programs},
             {one.pid: usage(second) for one in programs},
             frozenset(),
