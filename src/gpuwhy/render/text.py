@@ -97,7 +97,7 @@ def write(report: Report, stream: TextIO, verbose: bool = False) -> None:
         minor = not verbose and brief.is_minor(finding, report)
         if not (minor and was_minor):
             page.line()
-        _heading(page, finding, lead)
+        _heading(page, finding, lead, "" if finding.summary == report.verdict else finding.summary)
         if not minor:
             _body(page, finding if verbose else brief.shortened(finding, lines), " " * len(lead))
         was_minor = minor
@@ -145,10 +145,10 @@ def _lines(page: Page, report: Report, lines: Sequence[LineShare]) -> None:
         page.line(head, (place, "cyan"), "  " + clipped(code, room))
 
 
-def _heading(page: Page, finding: Finding, lead: str) -> None:
+def _heading(page: Page, finding: Finding, lead: str, summary: str) -> None:
     tag = finding.id if finding.confidence == "measured" else f"{finding.id}, likely"
     colour = COLOURS.get(finding.severity, "")
-    page.prose(f"{finding.summary} [{tag}]", lead, f"bold {colour}" if colour else "", colour)
+    page.prose(f"{summary} [{tag}]".lstrip(), lead, f"bold {colour}" if colour else "", colour)
 
 
 def _body(page: Page, finding: Finding, indent: str) -> None:

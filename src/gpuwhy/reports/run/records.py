@@ -11,7 +11,7 @@ from gpuwhy.record import nodes
 from gpuwhy.report import Report, Table
 from gpuwhy.units import counted, duration, moment, percent
 
-_HEADER = ("Name", "Started", "Command", "Step", "Busy", "Result")
+_HEADER = ("Name", "Started", "Command", "Step", "Utilization", "Result")
 
 
 def listing(root: Path) -> Report:

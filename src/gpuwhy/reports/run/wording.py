@@ -191,11 +191,11 @@ def notes(run: Run, facts: Facts, job: Job) -> Iterator[str]:
         yield f"gpuwhy stopped the job after {counted(min(ranks, default=job.steps), 'step')}, as asked."
     elif facts.group and facts.group.death:
         return
-    elif code < 0:
+    elif code < 0 and not (facts.ending and facts.ending.how == "failed" and not job.crash and not facts.symptoms):
         yield f"The job was ended by {signal_name(-code)}."
     elif code == CTRL_C_ON_WINDOWS:
         yield "The job was ended by Ctrl-C."
-    elif code and not job.crash and not (facts.ending and facts.ending.how == "failed" and not facts.symptoms):
+    elif code > 0 and not job.crash and not (facts.ending and facts.ending.how == "failed" and not facts.symptoms):
         yield f"The job exited with code {hex(code) if code > 0xFFFF else code}."
     elif not run.has_end:
         yield "The record has no end: the job was killed, or is still running."
