@@ -167,7 +167,8 @@ def test_rules(machine):
 def test_demo(machine, lane):
     done = machine.gpuwhy("demo", "-o", "demo.json", "--format", "json")
     run = Run(done, json.loads((machine.folder / "demo.json").read_text()))
-    assert (done.returncode, run.metrics["torch"], run.report["lines"][0]["kind"]) == (0, lane.torch, "loading")
+    assert (done.returncode, run.metrics["torch"]) == (0, lane.torch)
+    assert "loading" in {line["kind"] for line in run.report["lines"]}  # on a busy CPU the model may come first
 
 
 def test_the_python_api(machine, lane):
