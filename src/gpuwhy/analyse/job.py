@@ -11,6 +11,7 @@ from gpuwhy.analyse import origins
 from gpuwhy.analyse.cores import cores_of
 from gpuwhy.analyse.frames import Stacks
 from gpuwhy.analyse.gpu_readings import gpus_of
+from gpuwhy.analyse.kernels.live import with_operators
 from gpuwhy.analyse.loaders import loaders_of, made_loaders
 from gpuwhy.analyse.memory import memory_of
 from gpuwhy.analyse.period import period_of, timed_part
@@ -76,7 +77,7 @@ def job_of(
     elif has_timing and not _ends_serving(process):
         job = with_timing(job, record, process, stacks, steady, source)
         job = replace(job, allowance=_allowance(job, record, process, steady))
-    return job
+    return with_operators(job, process, stacks)
 
 
 def _ends_serving(process: Events) -> bool:

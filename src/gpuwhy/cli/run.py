@@ -32,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_gpu_argument(parser)
     parser.add_argument("--steps", type=values.whole, metavar="N", help="stop the job after N batches")
     parser.add_argument(
+        "--profile", action="store_true", help="also time the GPU's operators in one step, as --steps does in its last"
+    )
+    parser.add_argument(
         "--hang-after", type=values.whole, metavar="SECONDS", help="call so long a standstill a hang (default: 30)"
     )
     parser.add_argument(
@@ -97,7 +100,9 @@ def run(
     if writer and gpus:
         writer.add("chosen", cards=gpus)
     account = _carry(settings, writer) if settings else tuple
-    outcome = job.run(command, writer, options.steps, getattr(options, "hang_after", None))
+    outcome = job.run(
+        command, writer, options.steps, getattr(options, "hang_after", None), getattr(options, "profile", False)
+    )
     if writer:
         report(writer, options, (*notes, *account()))
     if outcome.stopped:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal, Mapping
 
+from gpuwhy.facts.computing import Computing
 from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.kernels import GpuWork
 from gpuwhy.facts.machine import Gpu
@@ -303,6 +304,7 @@ class Job:
     origins: Mapping[str, Origin] = field(default_factory=dict)  # of batch_size, accumulation, device and precision
     command: tuple[str, ...] | None = None  # as the user typed it
     work: GpuWork | None = None  # what its GPU computes
+    computing: Computing = field(default_factory=Computing)
 
     @property
     def device(self) -> str | None:

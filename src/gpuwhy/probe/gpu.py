@@ -185,8 +185,12 @@ class Gpu:
         second.event.synchronize()
         return TIMED_CYCLES / max(elapsed(first, second), 5e-5)
 
+    def is_on_its_stream(self) -> bool:
+        """Call from the job's thread."""
+        return self.usable and self.backend.current_stream(self.device) == self.stream
+
     def can_delay(self) -> bool:
-        if not self.usable or self.backend.current_stream(self.device) != self.stream:
+        if not self.is_on_its_stream():
             return False
         if self._can_spin is None:
             self._can_spin = bool(self._journal.guarded("traced steps", self._load_spin_kernel)())

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import copy
 import inspect
+import linecache
 from types import CodeType
 from typing import Any, Callable, Iterator
 
@@ -77,7 +78,8 @@ class Hook:
 
 
 def _with_hook(original: CodeType, name: str, named: int) -> CodeType:
-    lines, first = inspect.getsourcelines(original)
+    first = original.co_firstlineno  # `inspect.getsourcelines` would touch every module, and wake the lazy ones
+    lines = inspect.getblock(linecache.getlines(original.co_filename)[first - 1 :])
     indented = lines[0][0].isspace()
     tree = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + "".join(lines))
     function = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))

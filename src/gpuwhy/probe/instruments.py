@@ -17,6 +17,8 @@ from .framework_calls import FrameworkCalls
 from .gpu import Gpu
 from .journal import Journal, clock
 from .memory.usage import Memory
+from .operators.compiles import Compiles
+from .operators.watch import Operators
 from .patches import Patches
 from .ranks.rank import Rank
 from .stacks import Stacks
@@ -57,6 +59,8 @@ class Instruments:
         self.sampler = Sampler(journal, stacks, steps, intervals, gpu)
         self.stepless = SteplessSampler(journal, stacks, steps, gpu, self.sampler)
         self._traced = TracedSteps(torch, journal, patches, stacks, steps, intervals, gpu, self.sampler)
+        self._operators = Operators(torch, journal, patches, stacks, steps, intervals, gpu)
+        self._compiles = Compiles(journal)
         self._loaders = Loaders(journal, stacks, steps, intervals)
         self._low_overhead = LowOverhead(torch, journal, patches, steps, intervals, self._loaders)
         self._graphs = Graphs(steps, gpu, self._low_overhead.end)
@@ -111,27 +115,36 @@ class Instruments:
         # A rank that validates alone must not leave before the others.
         if (steps.trained_count if self._rank.joined and steps.trained_count else steps.count) >= self._limit:
             self._stop(now)
-        was_calibrating, self.sampler.ignore_until = traced.calibrating, float("inf")
+        operators, guarded = self._operators, self._journal.guarded
+        was_distorted, self.sampler.ignore_until = traced.calibrating or operators.active, float("inf")
+        guarded("operators", operators.end)()
         was_threaded = steps.threaded
         steps.update_threading(steps.count, steps.trained_count > 0)
         if steps.threaded:
             traced.postpone()
         elif steps.count >= traced.due:
             traced.between_steps()
-        changes = was_calibrating or traced.calibrating or was_threaded != steps.threaded
+        guarded("operators", operators.begin)(traced.active)
+        if operators.timing:
+            traced.postpone()
+        distorts = traced.calibrating or operators.active
+        changes = was_distorted or distorts or was_threaded != steps.threaded
         if changes or now >= intervals.due or steps.count >= min(memory.due, self._settings_due):
-            interval = intervals.cut(clock() if was_calibrating else now)
+            interval = intervals.cut(clock() if was_distorted else now)
             interval.distorted, interval.memory = (
-                was_calibrating or was_threaded or steps.threaded,
+                was_distorted or was_threaded or steps.threaded,
                 memory.between_steps(),
             )
             self._record_settings()
-            self._journal.guarded("ranks", self._rank.between_steps)(traced.calibrating)
+            guarded("ranks", self._rank.between_steps)(distorts)
             steps.began = intervals.current.start = clock()  # the probe's own work is no part of any step
             intervals.close(interval)
-        until = min(traced.due, memory.due, self._limit, self._settings_due)
-        is_low_overhead = not steps.threaded and self._low_overhead.begin(until, self.sampler.mostly_launching)
+        until = min(traced.due, operators.due, memory.due, self._limit, self._settings_due)
+        may_count = not steps.threaded and not steps.on_model
+        is_low_overhead = may_count and self._low_overhead.begin(until, self.sampler.mostly_launching)
         steps.call_at = until if is_low_overhead else min(until, self._low_overhead.next_try())
+        if operators.active:
+            steps.call_at = 0
         self.sampler.ignore_until = clock()
         self.sampler.start()
         self.stepless.start()
@@ -146,6 +159,7 @@ class Instruments:
             self._settings_due, steps.seeks_autocast = 1 << steps.count.bit_length(), not steps.autocast
             guarded("settings", self._startup.record_settings)(steps.autocast)
             guarded("frameworks", self._framework_calls.read)()
+            guarded("torch.compile", self._compiles.record)()
         if steps.count == PLAN_AT_STEP:
             guarded("versions", self._startup.record_versions)(self.models.convolve)
         if not self._planned and steps.count >= PLAN_AT_STEP:
@@ -173,6 +187,7 @@ class Instruments:
         self._gpu.forked()
         self._low_overhead.end()
         self._traced.close()
+        self._operators.forked()
         self.sampler.reset()
         self.stepless.reset()
         self._between_steps_lock = threading.Lock()
@@ -201,7 +216,8 @@ class Instruments:
     def finish(self) -> None:
         self._low_overhead.end()
         self.steps.off = True
-        was_calibrating = self._traced.calibrating or self.steps.threaded
+        was_calibrating = self._traced.calibrating or self.steps.threaded or (self._operators.active and self.stopped)
+        self._journal.guarded("operators", self._operators.end)(self.stopped)
         self._traced.close()
         self.stepless.finish()
         self.sampler.stop()
@@ -213,6 +229,8 @@ class Instruments:
             self._intervals.close(interval)
         self._intervals.drain()
         if not self._journal.dormant:
+            self._journal.guarded("operators", self._operators.finish)()
+            self._journal.guarded("torch.compile", self._compiles.record)()
             self._journal.guarded("memory", self._memory.finish)()
             self._journal.guarded("datasets", self._loaders.inventory.finish)()
             self._journal.guarded("start-up", self._startup.finish)(self.steps.count > 0)

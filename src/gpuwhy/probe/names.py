@@ -4,6 +4,7 @@ FORMAT = 1  # of the record
 
 RECORD_VARIABLE = "GPUWHY_RECORD"
 STEPS_VARIABLE = "GPUWHY_STEPS"
+PROFILE_VARIABLE = "GPUWHY_PROFILE"  # time the operators of a step
 TRIAL_VARIABLE = "GPUWHY_TRIAL"  # this is a trial of `tune`, which must not run without its stopwatch
 CHOICE_VARIABLE = "GPUWHY_GPUS"  # the CUDA_VISIBLE_DEVICES that `run --gpu` chose
 NO_PATH_VARIABLE = "GPUWHY_NO_PYTHONPATH"  # set when the job would have had no PYTHONPATH; sitecustomize reads it

@@ -445,6 +445,84 @@ class Stopwatch(Event):
     ended: bool
 
 
+# What the GPU computes.
+
+
+class LayerCalls(NamedTuple):
+    """Alike calls in one step. A "pass" is a whole forward or backward pass."""
+
+    kind: Literal["matmul", "convolution", "softmax", "checkpoint", "pass"]
+    stack: int
+    shape: Tuple[Count, ...]  # of the input
+    dtype: Optional[str]
+    tf32: bool  # it is allowed
+    flops: Count  # of one call
+    elements: Count  # that one call reads and writes
+    gradients: Count  # that the backward pass computes: of the input, of the weight
+    recomputed: bool
+    calls: Positive
+    seconds: Length
+
+
+class Layers(Event):
+    """A step whose layers were observed. The longest come first."""
+
+    trained: bool
+    dropped: Count  # bytes that were allocated under checkpointing
+    timeable: bool  # whether its operators could be timed
+    rows: List[LayerCalls]
+
+
+class OperatorCalls(NamedTuple):
+    name: str
+    stack: int
+    module: str
+    backward: bool
+    recomputed: bool
+    shapes: Tuple[Tuple[Count, ...], ...]
+    switches: Tuple[Union[bool, Tuple[bool, ...], None], ...]  # among the arguments, each in its position
+    output: Tuple[Count, ...]
+    dtype: Optional[str]
+    tf32: bool  # it is allowed
+    moved: Count  # bytes, by one call
+    calls: Positive
+    seconds: Length
+
+
+class Operators(Event):
+    """A step whose operators were timed."""
+
+    trained: bool
+    rows: List[OperatorCalls]
+
+
+class Padding(Event):
+    """A batch's attention mask."""
+
+    stack: int
+    learning: bool
+    width: Count
+    lengths: Tuple[Count, ...]
+
+
+class Scaler(Event):
+    """The code around the training loop names GradScaler."""
+
+
+class Recompiled(Event):
+    """`facts.computing.Recompiled` explains the fields. Written again when one changes."""
+
+    function: str
+    file: str
+    line: Count
+    code: str
+    times: Count
+    seconds: Length
+    gave_up: bool
+    variable: Optional[str]
+    by_shape: bool
+
+
 # DataLoaders and their workers.
 
 
@@ -921,6 +999,7 @@ KINDS: Dict[str, Type[Event]] = {
     "install": InstallFacts,
     "killed": Killed,
     "lacking": Lacking,
+    "layers": Layers,
     "leak": Leak,
     "listened": TracedStep,
     "load": Load,
@@ -933,6 +1012,8 @@ KINDS: Dict[str, Type[Event]] = {
     "nested": Nested,
     "note": Note,
     "oom": OutOfMemory,
+    "operators": Operators,
+    "padding": Padding,
     "patience": Patience,
     "origins": Origins,
     "pause": Pause,
@@ -941,8 +1022,10 @@ KINDS: Dict[str, Type[Event]] = {
     "program": ProgramSource,
     "ram": Ram,
     "rank": Rank,
+    "recompiled": Recompiled,
     "refusal": CudaRefusal,
     "replay": Replay,
+    "scaler": Scaler,
     "settings": Settings,
     "shell": ShellFacts,
     "slice": Slice,

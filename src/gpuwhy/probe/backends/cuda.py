@@ -85,6 +85,13 @@ class Cuda:
         exact = bool(backends.cudnn.deterministic or self._torch.are_deterministic_algorithms_enabled())
         return {"benchmark": backends.cudnn.benchmark, "tf32": tf32, "deterministic": exact}
 
+    def allows_tf32(self, convolves: bool) -> bool:
+        """Where torch has the newer setting, the older one sets it too, and may refuse to be read."""
+        backends = self._torch.backends
+        if hasattr(backends.cudnn, "conv"):
+            return bool((backends.cudnn.conv if convolves else backends.cuda.matmul).fp32_precision == "tf32")
+        return bool((backends.cudnn if convolves else backends.cuda.matmul).allow_tf32)
+
     def convolution_library(self) -> dict[str, str]:
         """Its name and version. This loads it."""
         with contextlib.suppress(Exception):
@@ -216,6 +223,11 @@ class Cuda:
             "peak": stats["allocated_bytes"]["all"]["peak"],
             "made": stats["allocation"]["all"]["allocated"],
         }
+
+    def allocated_so_far(self, device: int | None) -> int:
+        """In bytes, with all that has been freed again."""
+        stats = private.call(self._torch, "cuda.memory_stats_as_nested_dict", device)
+        return int(stats["allocated_bytes"]["all"]["allocated"])
 
     def memory_limits(self, device: int | None) -> dict[str, Any]:
         """The device's free and total bytes, and the fraction that this process may take."""

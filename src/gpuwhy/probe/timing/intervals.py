@@ -125,7 +125,7 @@ class Intervals:
     def drain(self) -> None:
         deadline = clock() + LONGEST_DRAIN
         self.write()
-        while self._closed and not self._gpu.capturing and clock() < deadline:
+        while (self._closed or (self._later and self._gpu.usable)) and not self._gpu.capturing and clock() < deadline:
             time.sleep(0.005)
             self.write()
 

@@ -81,6 +81,19 @@ class Models:
         found = {id(weight): weight for module in modules for weight in self._torch.nn.Module.parameters(module)}
         return [weight for weight in found.values() if on_gpu(weight) and weight.device.index == device]
 
+    def are_plain(self) -> bool:
+        """Whether none is scripted, replicated or sharded, or has weights of a class with its own operators."""
+        nn = self._torch.nn
+        modules = [module for module in (one.reference() for one in list(self._known.values())) if module is not None]
+        return not any(
+            "_c" in vars(layer)
+            or isinstance(layer, nn.DataParallel)
+            or any(type(weight) not in (nn.Parameter, type(None)) for weight in layer._parameters.values())
+            or type(layer).__name__ == "FullyShardedDataParallel"
+            for module in modules
+            for layer in nn.Module.modules(module)
+        )
+
     def describe_running(self, modules: list[Any]) -> dict[str, Any]:
         """The whole of the outermost module, wherever it is so far, and how far into its layers the innermost lies."""
         if not modules:

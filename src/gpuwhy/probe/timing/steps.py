@@ -50,6 +50,19 @@ class StepCounter(Protocol):
         """Return whether it goes on counting."""
 
 
+class LayerFollower(Protocol):
+    """Follows the calls of modules inside the model."""
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether such a call is under way in this thread."""
+
+    def enter(self, module: Any, inputs: tuple[Any, ...]) -> bool:
+        """Return whether `leave` must follow."""
+
+    def leave(self) -> None: ...
+
+
 class Steps(Phases):
     def __init__(
         self, torch: Any, journal: Journal, stacks: Stacks, models: Models, intervals: Intervals, gpu: Gpu
@@ -63,6 +76,8 @@ class Steps(Phases):
         self.off = False
         self.on_step: Callable[[float], None] = _nothing  # called when `count` reaches `call_at`, or an interval is due
         self.on_error: Callable[[BaseException], None] = _nothing
+        self.on_model: Callable[[Any, tuple[Any, ...], dict[str, Any]], None] | None = None  # before a model's call
+        self._layers: LayerFollower | None = None
         self._model_hook = Hook(self.enter_model, self._failed, self.leave)
         self._backward_hook = Hook(self._enter_backward, self._failed, self.leave)
         self.reset()
@@ -113,9 +128,22 @@ class Steps(Phases):
         self._model_hook.unreported = calls = itertools.repeat(True, count)
         return calls
 
+    def follow_layers(self, layers: LayerFollower | None) -> None:
+        """Call as a step begins."""
+        self._layers, self._model_hook.leave = layers, self._leave_layer if layers else self.leave
+
+    def _leave_layer(self) -> None:
+        if self._layers and self._layers.is_inside:
+            self._layers.leave()
+        else:
+            self.leave()
+
+    def has_plain_models(self) -> bool:
+        return self._models.are_plain()
+
     def _failed(self) -> None:
         error = sys.exc_info()[1]
-        if error:
+        if error and not (self._layers and self._layers.is_inside):
             self.on_error(error)
 
     @property
@@ -127,11 +155,11 @@ class Steps(Phases):
         try:
             if self.phase or get_ident() in self.phases:  # mixed precision may begin only inside the forward
                 self.note_autocast()
-                return False
+                return bool(self._layers and self._layers.enter(module, inputs))
             args, fields = (module, *inputs), module.__dict__
             if not (fields.get("_modules") or fields.get("_parameters") or "_c" in fields) or "_is_replica" in fields:
                 return False  # a loss, a transform, or nn.DataParallel's copy in a thread of its own
-            if self._runs_nothing():
+            if self.runs_nothing():
                 if self.captured and not self.captured.model:
                     self.captured.model = self._models.number_of(module)
                     self.captured.input = self.input_of(args, kwargs)
@@ -161,6 +189,9 @@ class Steps(Phases):
             self._forwarded = True
             self._forwards += 1
             self._note(call, model.number)
+            if self.on_model:
+                self.on_model(module, inputs, kwargs)
+                self.seeks_autocast = self.seeks_autocast or bool(self._layers)
             self.enter(FORWARD)
         except Exception as error:
             self._disable(error)
@@ -194,7 +225,7 @@ class Steps(Phases):
             counter = self.counter
             if counter and counter.count_backward():
                 return False
-            if self._runs_nothing():
+            if self.runs_nothing():
                 if self.captured:
                     self.captured.trains = True
                 return False
@@ -227,7 +258,7 @@ class Steps(Phases):
     def enter_replay(self, graph: int, captured: Captured | None, caller: FrameType) -> bool:
         """Return whether `leave` must follow."""
         try:
-            if self._runs_nothing():
+            if self.runs_nothing():
                 return False
             outermost = not self.phase and get_ident() not in self.phases
             call = (graph, id(caller.f_code), caller.f_lasti)
@@ -268,7 +299,7 @@ class Steps(Phases):
     def _graph_used(self, outputs: object) -> None:
         self.graph_in_eval = None
 
-    def _runs_nothing(self) -> bool:
+    def runs_nothing(self) -> bool:
         """Whether the call is only being compiled, traced or captured, or steps are no longer followed."""
         return bool(self.off or self._compiling() or self._jit_tracing() or self._gpu.is_captured())
 

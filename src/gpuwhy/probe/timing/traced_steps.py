@@ -88,6 +88,10 @@ class TracedSteps:
         self._blocked: list[int] = []
         self._queued = 0.0
 
+    @property
+    def active(self) -> bool:
+        return self._active
+
     def between_steps(self) -> None:
         """Call between steps."""
         was_calibrating, was_tracing = self.calibrating, self._active and not self.calibrating

@@ -10,7 +10,7 @@ from gpuwhy import shell
 from gpuwhy.analyse.process import Subject
 from gpuwhy.location import file_name
 from gpuwhy.probe.secrets.commands import LEFT_OUT
-from gpuwhy.report import Finding
+from gpuwhy.report import Finding, Fix
 
 
 def with_proof(findings: Sequence[Finding], subject: Subject) -> tuple[Finding, ...]:
@@ -22,7 +22,19 @@ def with_proof(findings: Sequence[Finding], subject: Subject) -> tuple[Finding, 
         options = "".join(f"{word} " for word in first.fix.tune_options or ())
         proven = replace(first, fix=replace(first.fix, proof=f"gpuwhy tune {_gpus(subject)}{options}-- {command}"))
         findings = [proven if finding is first else finding for finding in findings]
+    findings = [_with_profile(finding, subject) if finding.id == "gpu-bound" else finding for finding in findings]
     return tuple(_with_outlines(finding, subject) for finding in findings)
+
+
+def _with_profile(finding: Finding, subject: Subject) -> Finding:
+    job = subject.job
+    if not job.command or job.work or not job.computing.can_be_timed:
+        return finding
+    command = shell.command(job.command, shell.shell_of(subject.facts.machine))
+    fix = finding.fix or Fix("")
+    text = f"{fix.text} To see where the GPU's time goes:".lstrip()
+    commands = (*fix.commands, f"gpuwhy run --profile {_gpus(subject)}-- {command}")
+    return replace(finding, fix=replace(fix, text=text, commands=commands))
 
 
 def _gpus(subject: Subject) -> str:

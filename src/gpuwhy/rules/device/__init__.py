@@ -1,3 +1,27 @@
-from gpuwhy.rules.device import emulated_dtype, gpu_shared, idle_holder, memory_spill, starved, throttled
+from gpuwhy.rules.device import (
+    emulated_dtype,
+    full_precision,
+    gpu_shared,
+    idle_holder,
+    memory_spill,
+    needless_checkpointing,
+    padding_waste,
+    recompiling,
+    starved,
+    throttled,
+    unfused_attention,
+)
 
-RULES = (memory_spill.RULE, throttled.RULE, gpu_shared.RULE, emulated_dtype.RULE, starved.RULE, idle_holder.RULE)
+RULES = (
+    memory_spill.RULE,
+    throttled.RULE,
+    gpu_shared.RULE,
+    emulated_dtype.RULE,
+    padding_waste.RULE,
+    recompiling.RULE,
+    full_precision.RULE,
+    unfused_attention.RULE,
+    needless_checkpointing.RULE,
+    starved.RULE,
+    idle_holder.RULE,
+)

@@ -1,37 +1,56 @@
 from __future__ import annotations
 
-from gpuwhy.advice.speed.precision import native_half
+from gpuwhy.advice.own_code import fix_for
+from gpuwhy.advice.speed.gpu_gains import WORTHWHILE, in_other_type, products_in, work_to_judge
+from gpuwhy.advice.speed.precision import native_half, nvidia_gpu
 from gpuwhy.facts import Facts
-from gpuwhy.knowledge.gpus import spec_of
+from gpuwhy.facts.job import Job
 from gpuwhy.report import Finding
 from gpuwhy.rules import speed
+from gpuwhy.rules.gpu_work import costliest_line, figures
 from gpuwhy.rules.info.gpu_bound import BUSY
 from gpuwhy.rules.rule import Rule
 
 DOC = """\
 The job keeps the GPU busy in bfloat16, for which GPUs before Ampere, such as the T4, the V100 and the RTX 20 series,
 have no hardware. `torch.cuda.is_bf16_supported()` says True there all the same, so many programs choose it by
-themselves. These GPUs do have tensor cores for float16. The gain is not measured.
+themselves. These GPUs do have tensor cores for float16. The gain is estimated from the time of the products and the
+GPU's published rates. A compiled model's products are not seen, so it gets no estimate.
 
 float16 has a smaller range. Training needs a `GradScaler`, and a model that overflows in it needs float32."""
 
 
 def check(facts: Facts) -> Finding | None:
-    job, torch = facts.job, facts.install.torch
-    if not job or not job.models or not job.gpus or (job.busy or 0) < BUSY or (torch and torch.hip):
+    job, gpu, work = facts.job, nvidia_gpu(facts), work_to_judge(facts.job)
+    if not job or not gpu or gpu.bf16 or not gpu.fast_fp16:
         return None
-    gpu, model, mixed = spec_of(job.gpus[0]), job.models[0], job.settings.get("autocast_dtype")
-    if not gpu or gpu.bf16 or not gpu.fast_fp16 or (mixed or model.dtype) != "bfloat16":
+    summary = f"The {job.gpus[0].name} has no bfloat16 hardware, so it emulates it."
+    products = products_in(work, "bfloat16") if work else []
+    if not work or not products:
+        return _by_settings(facts, job, summary)
+    estimate = in_other_type(job, work, products, "float16", whole_model=False)
+    if estimate.gain < WORTHWHILE:
         return None
+    remedy = native_half(facts, job, estimate.gain if estimate.sure else None)
     return Finding(
         RULE.id,
         "warning",
-        "likely",
-        f"The {job.gpus[0].name} has no bfloat16 hardware, so it emulates it.",
-        ("The model runs under autocast to bfloat16." if mixed else "The model's weights are in bfloat16.",),
-        model.called_at,
-        native_half(job).as_fix(facts),
+        "measured" if estimate.sure else "likely",
+        summary,
+        (f"Products in bfloat16 take {estimate.share:.0%} of the GPU's time.",),
+        costliest_line(products),
+        fix_for(facts, remedy),
+        {**figures(estimate.gain, remedy.gain), "dtype": "float16"},
     )
+
+
+def _by_settings(facts: Facts, job: Job, summary: str) -> Finding | None:
+    mixed = job.settings.get("autocast_dtype")
+    if not job.models or (job.busy or 0) < BUSY or (mixed or job.models[0].dtype) != "bfloat16":
+        return None
+    seen = "The model runs under autocast to bfloat16." if mixed else "The model's weights are in bfloat16."
+    fix = fix_for(facts, native_half(facts, job, None))
+    return Finding(RULE.id, "warning", "likely", summary, (seen,), job.models[0].called_at, fix)
 
 
 RULE = Rule("emulated-dtype", "The GPU only emulates bfloat16", DOC, check, speed.OUTRANKS)

@@ -7,8 +7,9 @@ from gpuwhy.rules.rule import Rule
 
 DOC = """\
 GPU utilization is high, so the GPU itself is the bottleneck. More DataLoader workers, or removing `.item()`, would
-change little. What remains is to give it less to do: mixed precision, TF32, or cuDNN's search. Their gain is not
-measured."""
+change little. What remains is to give it less to do, which the findings on precision, padding, attention and
+checkpointing cover. `gpuwhy run --profile` shows where its time goes. For a compiled model, whose operators are not
+seen, mixed precision and TF32 are suggested here, with no estimate."""
 
 BUSY = 0.75  # the GPU utilization from which a job counts as keeping its GPU busy, for every command
 

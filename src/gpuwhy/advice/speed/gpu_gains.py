@@ -1,0 +1,79 @@
+"""What a job gains when its GPU has less to do, from the measured times and the GPU's published peak rates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Sequence
+
+from gpuwhy.advice.speed.gains import reads_per_step
+from gpuwhy.facts.job import Job
+from gpuwhy.facts.kernels import MEMORY_BOUND, PRODUCTS, GpuWork, Operator, seconds_of
+from gpuwhy.knowledge.peaks import bandwidth, peak_flops
+
+WORTHWHILE = 1.2  # the gain from which a change in how the GPU computes is advised
+LEAST_BUSY = 0.5  # below this, the times of operators are mostly those of their launches
+
+# These shares are assumed. Tensor cores that are many times as fast as the plain ones are held back by memory and
+# power, and keep only a part of the share of the peak that the job reaches now. Slower ones come close to theirs.
+FAR_FASTER, KEPT_SHARE, CLOSE_SHARE = 2.5, 0.75, 0.85
+LEAST_SHARE = 0.4  # of the peak; in a product that reaches less, the rest of the time is no arithmetic
+MEMORY_SHARE = 0.8  # of the bandwidth
+UNLISTED = 2.0  # for a GPU that is not in the table: the least ratio in it, of 16 bits to float32
+
+_WAITS = 0.1  # of a step: a host that waits for less may be blocked in its launches
+
+
+@dataclass(frozen=True)
+class Estimate:
+    gain: float
+    share: float  # of the GPU's time, that the operators take now
+    operators: Sequence[Operator]  # the longest first
+    sure: bool  # the GPU's rates are known
+
+
+def work_to_judge(job: Job | None) -> GpuWork | None:
+    """None unless the job keeps its GPU busy enough for that to matter."""
+    if not job or job.crash or not job.gpus or (job.busy or 0.0) < LEAST_BUSY:
+        return None
+    return next((work for work in (job.work, job.computing.layers) if work and work.seconds), None)
+
+
+def gain_of(job: Job, left: float) -> float:
+    """If the GPU had only this share of its work. The host's own work stays, also what the GPU now hides."""
+    timing = job.timing
+    if not timing:
+        return 1 / (1 - (job.busy or 0.0) * (1 - left))
+    waits = sum(cost.seconds - cost.idle for cost in job.costs_of("waiting", "copying"))
+    launches_freely = reads_per_step(job) > 0 and waits >= _WAITS * timing.step
+    hidden = ("loading", "other", "launching") if launches_freely else ("loading",)
+    host = sum(cost.seconds if cost.kind in hidden else cost.idle for cost in job.costs)
+    return timing.step / max(timing.step - timing.gpu * (1 - left), min(host, timing.step))
+
+
+def products_in(work: GpuWork, *arithmetic: str) -> list[Operator]:
+    return [one for one in work.of(*PRODUCTS) if one.arithmetic in arithmetic]
+
+
+def in_other_type(job: Job, work: GpuWork, operators: Sequence[Operator], new: str, whole_model: bool) -> Estimate:
+    """With the `whole_model` in a type of half the size, the operators that are bound by memory take half the time."""
+    after = [_seconds_in(job, one, new) for one in operators]
+    saved = seconds_of(operators) - sum(seconds for seconds, _ in after)
+    rest = work.of(*MEMORY_BOUND) if work is job.work else work.of("other", "reduction")
+    saved += seconds_of(rest) / 2 if whole_model else 0.0
+    gain = gain_of(job, 1 - saved / (work.seconds or 1.0))
+    return Estimate(gain, work.share(operators) or 0.0, operators, all(known for _, known in after))
+
+
+def _seconds_in(job: Job, operator: Operator, new: str) -> tuple[float, bool]:
+    gpu, seconds, old = job.gpus[0], operator.seconds or 0.0, operator.arithmetic
+    now = peak_flops(gpu, "float32" if old == "bfloat16" else old)  # an emulated type is computed in float32
+    then, memory = peak_flops(gpu, new), bandwidth(gpu)
+    if not now or not then:
+        return seconds / (1.0 if new == "tf32" else UNLISTED), False
+    arithmetic = min(seconds, operator.flops / (LEAST_SHARE * now)) if operator.flops else seconds
+    faster = arithmetic * now / then / KEPT_SHARE
+    if then < FAR_FASTER * now:
+        faster = operator.flops / (CLOSE_SHARE * then) if operator.flops else arithmetic * now / then
+    narrower = 1.0 if new == "tf32" or old == "bfloat16" else 0.5
+    moving = narrower * operator.moved / (MEMORY_SHARE * memory) if operator.moved and memory else 0.0
+    return min(seconds, max(seconds - arithmetic + faster, moving)), True

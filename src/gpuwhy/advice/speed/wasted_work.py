@@ -1,0 +1,121 @@
+"""Remedies for GPU work that a job need not do: padding, attention scores in memory, recomputing and recompiling."""
+
+from __future__ import annotations
+
+from statistics import mean
+from typing import Sequence
+
+from gpuwhy.advice.remedy import Remedy, Setting
+from gpuwhy.advice.speed.gpu_gains import gain_of
+from gpuwhy.facts import Facts
+from gpuwhy.facts.computing import Padding, Recompiled
+from gpuwhy.facts.job import Job
+from gpuwhy.frameworks.framework import version_of
+from gpuwhy.location import Location
+from gpuwhy.report import Edit
+
+GROUPED_BATCHES = 50  # that Transformers' sampler sorts at a time
+LOOSE = 1.15  # a batch this much wider than its longest sequence was padded to a fixed length
+GROUPING_STRATEGY_SINCE = (5, 2)
+
+
+def without_padding(job: Job, padding: Padding) -> Remedy:
+    batches = padding.batches
+    fixed = sum(width for width, _ in batches) > LOOSE * sum(max(lengths) for _, lengths in batches)
+    trimmed = _gain_at(job, padding, [max(lengths) for _, lengths in batches])
+    grouped = _gain_at(job, padding, _sorted_widths(job, padding))
+    if fixed:
+        return Remedy(
+            "Pad each batch only to its own longest sequence, and not to a fixed length.",
+            edits=(
+                Edit(None, 'tokenizer(..., padding="longest")  # if it is called for each batch'),
+                Edit(None, "DataCollatorWithPadding(tokenizer)  # or else no padding there, and this as the collator"),
+            ),
+            cautions=("Labels for each token must be padded alike.",) * job.trains,
+            gain=trimmed,
+            alternatives=("Also put sequences of like length in the same batch.",),
+        )
+    if not job.trains:
+        return Remedy(
+            "Sort the inputs by length, and keep the batch size.",
+            edits=(
+                Edit(
+                    None,
+                    "order = sorted(range(len(texts)), key=lambda i: len(texts[i]))\n"
+                    "texts = [texts[i] for i in order]  # result k then belongs to input order[k]",
+                ),
+            ),
+            gain=grouped,
+        )
+    return Remedy(
+        "Put sequences of like length in the same batch.",
+        edits=(_grouping(job),),
+        cautions=("Batches are then less random.",),
+        gain=grouped,
+        alternatives=("Or pack several sequences into each row, with attention kept within each.",),
+    )
+
+
+def _grouping(job: Job) -> Edit:
+    arguments = job.note("arguments")
+    if not arguments:
+        sampler = "transformers.trainer_pt_utils.LengthGroupedSampler(batch_size, lengths=lengths)"
+        return Edit(None, f"DataLoader(..., sampler={sampler})  # without shuffle")
+    newer = version_of(arguments) >= GROUPING_STRATEGY_SINCE
+    option = 'train_sampling_strategy="group_by_length"' if newer else "group_by_length=True"
+    return Edit(arguments.location, f"TrainingArguments(..., {option})")
+
+
+def _sorted_widths(job: Job, padding: Padding) -> list[float]:
+    """The more batches are sorted together, the less padding is left than in the few that were seen."""
+    lengths = sorted(length for _, batch in padding.batches for length in batch)
+    size = max(len(batch) for _, batch in padding.batches)
+    groups = [lengths[start : start + size] for start in range(0, len(lengths), size)]
+    left = min(1.0, len(groups) / (GROUPED_BATCHES if job.trains else max(1, job.steps)))
+    return [mean(group) + left * (max(group) - mean(group)) for group in groups]
+
+
+def _gain_at(job: Job, padding: Padding, widths: Sequence[float]) -> float:
+    """Batch by batch, since a short one waits for the host."""
+    now, affected = mean(width for width, _ in padding.batches), padding.affected or 0.0
+    return 1 / mean(1 / gain_of(job, 1 - affected * (1 - width / now)) for width in widths)
+
+
+def fused_attention(job: Job, place: Location | None) -> Remedy:
+    caller = job.computing.softmax_in or ""
+    if caller.startswith("transformers."):
+        return Remedy(
+            'Load the model with attn_implementation="sdpa", and without output_attentions.',
+            cautions=("Transformers refuses that for a model that has no fused attention.",),
+        )
+    if caller == "torch.nn.functional":
+        return Remedy("Call this MultiheadAttention with need_weights=False, if the weights that it returns go unused.")
+    call = "F.scaled_dot_product_attention(q, k, v, attn_mask=..., dropout_p=..., is_causal=...)"
+    return Remedy(
+        "Replace the two products and the softmax between them with PyTorch's fused attention.",
+        edits=(Edit(place, f"y = {call}"),),
+        cautions=("It scales the scores itself, and True in its mask means to attend.",),
+    )
+
+
+def without_checkpointing(job: Job, gain: float) -> Remedy:
+    arguments = job.note("arguments")
+    origin = job.origins.get("checkpointing")
+    asked = origin if origin and origin.value is True else None
+    if asked:
+        edit = Edit(arguments and arguments.location, "TrainingArguments(..., gradient_checkpointing=False)")
+        return Remedy("Turn gradient checkpointing off.", (Setting("checkpointing", False, asked, edit),), gain=gain)
+    if any(model.checkpointed for model in job.models):
+        edit = Edit(None, "model.gradient_checkpointing_disable()  # and no gradient_checkpointing=True for a trainer")
+        return Remedy("Turn gradient checkpointing off.", edits=(edit,), gain=gain)
+    return Remedy("Call the function itself, without checkpoint().", gain=gain)
+
+
+def steady_compilation(recompiled: Recompiled) -> Remedy:
+    logs = ('TORCH_LOGS="recompiles" in the environment makes torch print every reason.',)
+    if recompiled.by_shape:
+        return Remedy("Compile with dynamic=True, or pad the inputs to a few fixed shapes.", alternatives=logs)
+    if recompiled.variable:
+        action = f"Keep `{recompiled.variable}` out of the compiled code, or if it is a number, make it a tensor."
+        return Remedy(action, alternatives=logs)
+    return Remedy('Run with TORCH_LOGS="recompiles" in the environment, and keep what it names from changing.')

@@ -1,0 +1,137 @@
+"""What the probe saw of a job's layers and operators, as facts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Iterator, Sequence, TypeVar
+
+from gpuwhy.analyse.frames import Stacks
+from gpuwhy.analyse.kernels.flops import flops_of
+from gpuwhy.analyse.kernels.kinds import kind_of
+from gpuwhy.analyse.kernels.work import work_of
+from gpuwhy.facts.computing import Checkpointing, Computing, Padding, Recompiled
+from gpuwhy.facts.job import Job
+from gpuwhy.facts.kernels import PRODUCTS, GpuWork, Operator, seconds_of
+from gpuwhy.knowledge.gpus import spec_of
+from gpuwhy.location import Location
+from gpuwhy.record import events
+from gpuwhy.record.reader import Events
+
+FEWEST_BATCHES = 4
+_BYTES = {"float64": 8, "float32": 4}
+
+Step = TypeVar("Step", events.Layers, events.Operators)
+
+
+def with_operators(job: Job, process: Events, stacks: Stacks) -> Job:
+    seen, timed = _usual(process.all(events.Layers), job), _usual(process.all(events.Operators), job)
+    layers = _layers(seen, job, stacks) if seen else None
+    softmaxes = [row for row in (seen.rows if seen else ()) if row.kind == "softmax"]
+    inside = stacks[softmaxes[0].stack].inside[1:] if softmaxes else ()
+    computing = Computing(
+        layers,
+        _padding(process, job, stacks, layers),
+        _checkpointing(seen, layers, stacks) if seen and layers else None,
+        _recompiled(process.last(events.Recompiled)),
+        next((frame.module for frame in inside if frame.function != "softmax"), None),
+        bool(seen and seen.timeable),
+        bool(process.all(events.Scaler)),
+    )
+    work = work_of(_operator(row, job, stacks) for row in timed.rows) if timed else None
+    return replace(job, computing=computing, work=work)
+
+
+def _usual(steps: Sequence[Step], job: Job) -> Step | None:
+    return next((step for step in reversed(steps) if step.trained == job.trains), None)
+
+
+def _has_tf32(job: Job) -> bool:
+    gpu = spec_of(job.gpus[0]) if job.gpus else None
+    return bool(gpu and gpu.bf16)
+
+
+def _operator(row: events.OperatorCalls, job: Job, stacks: Stacks) -> Operator:
+    kind = "optimizer" if row.name.startswith("Optimizer.step") else kind_of(row.name)
+    flops = flops_of(row.name, row.shapes, row.switches, row.output)
+    return Operator(
+        row.name,
+        kind,
+        row.calls,
+        row.seconds,
+        stacks[row.stack].location,
+        row.module or None,
+        row.backward,
+        row.recomputed,
+        row.shapes,
+        row.dtype,
+        row.tf32 and _has_tf32(job) if kind in ("matmul", "convolution") and row.dtype == "float32" else None,
+        flops and flops * row.calls,
+        row.moved * row.calls or None,
+    )
+
+
+def _layers(step: events.Layers, job: Job, stacks: Stacks) -> GpuWork | None:
+    """A step of uneven inputs is not the mean one, so only its own time can be its whole."""
+    passes = sum(row.seconds for row in step.rows if row.kind == "pass")
+    uneven = job.memory.input and job.memory.input.uneven
+    whole = job.timing.gpu if job.timing and not uneven else passes
+    found = list(_in_both_passes(step, job, stacks))
+    # Events include the gaps of a GPU that waits for the host, so the layers may seem to take more than there is.
+    scale = min(1.0, min(whole, passes) / (seconds_of(found) or 1.0))
+    found = [replace(one, seconds=(one.seconds or 0.0) * scale) for one in found]
+    return (
+        work_of([*found, Operator("the rest", "other", seconds=max(0.0, whole - seconds_of(found)))]) if whole else None
+    )
+
+
+def _in_both_passes(step: events.Layers, job: Job, stacks: Stacks) -> Iterator[Operator]:
+    """Each gradient of a product takes as long as the product."""
+    for row in step.rows:
+        if row.kind == "pass" or row.kind == "checkpoint":
+            continue
+        times = 1 + (row.gradients + row.recomputed) * step.trained
+        yield Operator(
+            row.kind,
+            "reduction" if row.kind == "softmax" else row.kind,
+            row.calls * times,
+            row.seconds * times,
+            stacks[row.stack].location,
+            shapes=(row.shape,),
+            dtype=row.dtype,
+            tf32=row.tf32 and _has_tf32(job),
+            flops=row.flops * row.calls * times or None,
+            moved=row.elements * _BYTES.get(row.dtype or "", 2) * row.calls * times,
+        )
+
+
+def _checkpointing(step: events.Layers, layers: GpuWork, stacks: Stacks) -> Checkpointing | None:
+    rows = [row for row in step.rows if row.kind == "checkpoint"]
+    if not rows or not step.trained or not step.dropped:
+        return None
+    whole = max(layers.seconds or 0.0, sum(row.seconds for row in step.rows if row.kind == "pass"))
+    return Checkpointing(sum(row.seconds for row in rows) / whole, step.dropped, stacks[rows[0].stack].location)
+
+
+def _padding(process: Events, job: Job, stacks: Stacks, layers: GpuWork | None) -> Padding | None:
+    """The mask of generate() grows by a token in each step, and tells nothing of that step's work."""
+    masks = [one for one in process.all(events.Padding) if one.lengths and all(one.lengths)]
+    masks = [one for one in masks if one.learning or not job.trains]
+    if len(masks) < FEWEST_BATCHES or job.generates:
+        return None
+    shapes = {(len(one.lengths), one.width) for one in masks}
+    products = layers.of(*PRODUCTS) if layers else ()
+    affected = seconds_of(one for one in products if one.shapes[0][:2] in shapes)
+    stack = stacks[masks[0].stack]
+    return Padding(
+        tuple((one.width, one.lengths) for one in masks),
+        stack.location,
+        affected / seconds_of(products) if seconds_of(products) else None,
+        not job.trains and stack.passes(("sentence_transformers.",), True),
+    )
+
+
+def _recompiled(event: events.Recompiled | None) -> Recompiled | None:
+    if not event:
+        return None
+    place = Location(event.file, event.line, event.code or None)
+    return Recompiled(event.function, place, event.times, event.seconds, event.gave_up, event.variable, event.by_shape)

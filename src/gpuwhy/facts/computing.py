@@ -1,0 +1,54 @@
+"""How a job computes, as far as a step or two show that without timing every operator."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpuwhy.facts.kernels import GpuWork
+from gpuwhy.location import Location
+
+
+@dataclass(frozen=True)
+class Padding:
+    batches: tuple[tuple[int, tuple[int, ...]], ...]  # the width of each, and the lengths of its sequences
+    location: Location | None = None
+    affected: float | None = None  # the share of the products' time that grows with the width
+    sorted_by_library: bool = False
+
+    @property
+    def share(self) -> float:
+        """Of the tokens."""
+        real = sum(sum(lengths) for _, lengths in self.batches)
+        return 1 - real / sum(width * len(lengths) for width, lengths in self.batches)
+
+
+@dataclass(frozen=True)
+class Checkpointing:
+    share: float  # of the GPU's time, that goes to computing activations again
+    saved: int  # bytes, at most
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class Recompiled:
+    """The function that torch.compile has compiled most often."""
+
+    function: str
+    location: Location
+    times: int
+    seconds: float  # after the first time
+    gave_up: bool
+    variable: str | None = None  # whose change was the last reason
+    by_shape: bool = False  # rather than by its value
+
+
+@dataclass(frozen=True)
+class Computing:
+    # Only the layers' products and softmax, with the backward pass inferred. One more operator holds all the rest.
+    layers: GpuWork | None = None
+    padding: Padding | None = None
+    checkpointing: Checkpointing | None = None
+    recompiled: Recompiled | None = None
+    softmax_in: str | None = None  # the library module that calls the costliest softmax
+    can_be_timed: bool = False  # `run --profile` would time its operators
+    has_scaler: bool = False  # the code around the training loop makes a GradScaler

@@ -1,0 +1,1 @@
+"""What the GPU computes, learnt from a few steps."""

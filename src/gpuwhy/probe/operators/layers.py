@@ -1,0 +1,204 @@
+"""Observes one step's forward pass: its linear, convolution and attention layers, softmax and checkpointing.
+
+It only reads shapes and types, and records events. torch's function and dispatch modes would show more, but they make
+torch take other paths, with other rounding, and can keep a function from being compiled.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from threading import get_ident
+from typing import Any, Callable, cast
+
+from ..backends import on_gpu
+from ..gpu import Event, Gpu
+from ..hooks import Hook
+from ..journal import Journal
+from ..patches import Patches
+from ..stacks import Stacks
+from ..timing.phases import BACKWARD, FORWARD
+from ..timing.steps import Steps
+from .spans import Span, recorder, type_name
+
+MOST_SPANS = 3000
+
+
+class Layers:
+    def __init__(self, torch: Any, journal: Journal, patches: Patches, stacks: Stacks, steps: Steps, gpu: Gpu) -> None:
+        self._torch, self._journal, self._stacks, self._steps, self._gpu = torch, journal, stacks, steps, gpu
+        self._patches = Patches(journal)
+        self._patches.compiling = patches.compiling
+        self._reset(timed=False)
+
+    def _reset(self, timed: bool) -> None:
+        self._timed = timed
+        self._spans: list[Span] = []
+        self._open: list[tuple[str, tuple[Any, ...] | None, Event | None]] = []  # the calls under way
+        self._model: tuple[tuple[Any, ...], Event] | None = None  # a model that is a single layer
+        self._pass: tuple[tuple[Any, ...], Event] | None = None
+        self._names: dict[int, str] = {}
+        self._root = ""
+        self._checkpoint: int | None = None  # the allocator's total as the outermost one began
+        self._dropped = 0
+
+    @property
+    def module(self) -> str:
+        """The name of the one that is running."""
+        return self._open[-1][0] if self._open else self._root
+
+    def begin(self, timed: bool) -> None:
+        """If not `timed`, it only follows which module is running."""
+        self._reset(timed)
+        self._steps.follow_layers(self)
+        if not timed:
+            return
+        self._steps.listeners["layers"] = self._guarded(self._phase_changed)
+        self._patches.install(self._torch.nn.functional.softmax, Hook(self._guarded(self._softmax), leave=self.leave))
+        checkpoint = getattr(sys.modules.get("torch.utils.checkpoint"), "checkpoint", None)
+        if getattr(checkpoint, "__module__", None) == "torch.utils.checkpoint":
+            self._patches.install(checkpoint, Hook(self._guarded(self._enter_checkpoint), leave=self._leave_checkpoint))
+
+    def end(self, trained: bool, timeable: bool) -> Callable[[], bool] | None:
+        """Return what records the step, if it was seen whole."""
+        self._steps.follow_layers(None)
+        self._steps.listeners.pop("layers", None)
+        self._patches.undo()
+        spans, dropped, whole = self._spans, self._dropped, self._timed
+        self._reset(timed=False)
+
+        def write(rows: list[list[Any]]) -> None:
+            self._journal.add("layers", trained=trained, dropped=dropped, timeable=timeable, rows=rows)
+
+        return recorder(self._journal, spans, write, spans[-1][2]) if spans and whole else None
+
+    def _guarded(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def guard(*arguments: Any) -> Any:
+            try:
+                return function(*arguments)
+            except Exception as error:
+                self._timed = False
+                self._journal.fault("operators", error)
+                return False
+
+        return guard
+
+    def _event(self) -> Event | None:
+        self._timed = self._timed and len(self._spans) < MOST_SPANS and self._gpu.usable and not self._gpu.is_captured()
+        return self._gpu.record_event() if self._timed else None
+
+    def _close(self, what: tuple[Any, ...] | None, began: Event | None) -> None:
+        ended = began and self._event()
+        if what and began and ended:
+            self._spans.append((what, began, ended))
+
+    def _phase_changed(self, phase: str) -> None:
+        if self._pass:
+            for under_way in filter(None, (self._model, self._pass)):
+                self._close(*under_way)
+            self._model = self._pass = None
+        began = self._event() if phase in (FORWARD, BACKWARD) else None
+        self._pass = (self._row("pass"), began) if began else None
+
+    def enter_model(self, module: Any, inputs: tuple[Any, ...]) -> None:
+        self._root = type(module).__name__
+        if not self._timed and id(module) not in self._names:
+            self._names.update((id(one), name) for name, one in self._torch.nn.Module.named_modules(module))
+        what = self._describe(module, inputs) if self._timed else None
+        began = self._event() if what else None
+        self._model = (what, began) if what and began else None
+
+    def enter(self, module: Any, inputs: tuple[Any, ...]) -> bool:
+        """Return whether `leave` must follow."""
+        return bool(self._is_followed() and self._guarded(self._enter)(module, inputs))
+
+    def _is_followed(self) -> bool:
+        return self._steps.phase == FORWARD and get_ident() == self._steps.thread and not self._steps.runs_nothing()
+
+    def _enter(self, module: Any, inputs: tuple[Any, ...]) -> bool:
+        what = self._describe(module, inputs) if self._timed else None
+        self._open.append((self._names.get(id(module)) or self.module, what, self._event() if what else None))
+        return True
+
+    @property
+    def is_inside(self) -> bool:
+        return bool(self._open) and get_ident() == self._steps.thread
+
+    def leave(self) -> None:
+        if self._open:
+            self._guarded(self._close)(*self._open.pop()[1:])
+
+    def _row(
+        self,
+        kind: str,
+        shape: tuple[int, ...] = (),
+        dtype: Any = None,
+        flops: int = 0,
+        elements: int = 0,
+        gradients: int = 0,
+    ) -> tuple[Any, ...]:
+        """As `record.events.LayerCalls` begins."""
+        stack = 0 if kind == "pass" else self._stacks.here()
+        tf32 = bool(flops) and self._gpu.backend.allows_tf32(kind == "convolution")
+        recomputed = self._checkpoint is not None
+        return (kind, stack, shape, dtype and type_name(dtype), tf32, flops, elements, gradients, recomputed)
+
+    def _is_plain(self, value: Any) -> bool:
+        """A subclass, such as a sharded or a quantized weight, computes in its own way."""
+        return (
+            type(value) in (self._torch.Tensor, self._torch.nn.Parameter)
+            and on_gpu(value)
+            and value.device.index == self._gpu.device
+            and value.is_floating_point()
+            and not getattr(value, "is_nested", False)
+        )
+
+    def _describe(self, module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        nn, fields = self._torch.nn, vars(module)
+        weights = fields.get("_parameters")
+        if not isinstance(weights, dict) or not inputs:
+            return None
+        attends = isinstance(module, nn.MultiheadAttention)
+        given, weight = inputs[0], cast(Any, weights.get("in_proj_weight" if attends else "weight"))
+        if not self._is_plain(weight) or not self._is_plain(given) or not given.numel() or not weight.numel():
+            return None
+        shape, size = tuple(given.shape), weight.numel()
+        if isinstance(module, nn.Linear) or type(module).__name__ == "Conv1D":  # that of Transformers is linear
+            kind, uses, made = "matmul", math.prod(shape[:-1]), size // math.prod(shape[-1:])
+        elif attends:
+            kind, uses, size, made = "matmul", math.prod(shape[:-1]), size * 4 // 3, 4 * math.prod(shape[-1:])
+        elif isinstance(module, nn.modules.conv._ConvNd):
+            strides = 1 if fields["transposed"] else math.prod(fields["stride"])
+            kind, uses, made = "convolution", given.numel() // fields["in_channels"] // strides, fields["out_channels"]
+        else:
+            return None
+        mixed = weight.dtype != self._torch.float64 and self._gpu.backend.autocast_dtype()
+        if self._checkpoint is not None:  # the reentrant kind runs its first pass without gradients
+            gradients = 1 + weight.requires_grad
+        else:
+            gradients = (given.requires_grad + weight.requires_grad) * self._torch.is_grad_enabled()
+        return self._row(
+            kind, shape, mixed or weight.dtype, 2 * uses * size, given.numel() + size + uses * made, gradients
+        )
+
+    def _softmax(self, scores: Any) -> bool:
+        if not self._is_followed() or not self._is_plain(scores) or scores.dim() < 3:
+            return False
+        learns = int(scores.requires_grad or self._checkpoint is not None)
+        what = self._row("softmax", tuple(scores.shape), scores.dtype, 0, 2 * scores.numel(), learns)
+        self._open.append((self.module, what, self._event()))
+        return True
+
+    def _enter_checkpoint(self, *_: object) -> bool:
+        if self._checkpoint is not None or not self._is_followed() or not self._torch.is_grad_enabled():
+            return False
+        what, allocated = self._row("checkpoint"), self._gpu.backend.allocated_so_far(self._gpu.device)
+        self._open.append((self.module, what, self._event()))
+        self._checkpoint = allocated
+        return True
+
+    def _leave_checkpoint(self) -> None:
+        before, self._checkpoint = self._checkpoint, None
+        self.leave()
+        if before is not None:
+            self._dropped += (self._guarded(self._gpu.backend.allocated_so_far)(self._gpu.device) or before) - before

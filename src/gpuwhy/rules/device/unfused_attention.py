@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+from gpuwhy.advice.own_code import fix_for
+from gpuwhy.advice.speed.gpu_gains import gain_of, work_to_judge
+from gpuwhy.advice.speed.gains import MIN_GAIN
+from gpuwhy.advice.speed.precision import nvidia_gpu
+from gpuwhy.advice.speed.wasted_work import fused_attention
+from gpuwhy.facts import Facts
+from gpuwhy.facts.kernels import Operator
+from gpuwhy.knowledge.peaks import bandwidth
+from gpuwhy.report import Finding
+from gpuwhy.rules.gpu_work import costliest_line, figures
+from gpuwhy.rules.rule import Rule
+
+DOC = """\
+Attention is computed as two products with a softmax between them, so the scores for every pair of tokens are written to
+GPU memory and read back several times. `scaled_dot_product_attention`, from PyTorch 2.0, keeps them on the chip.
+
+The gain is only likely. It is taken from the time of the softmax, and is at most the 1.4x that Diffusers' tutorial on
+fast diffusion measured for SDXL on an A100."""
+
+PUBLISHED = 1.4
+PASSES = 3  # over the scores, for each of the softmax's: scaling, masking and the products' own
+SHORTEST = 64  # tokens
+_SOFTMAX = ("softmax", "aten::softmax", "aten::_softmax", "aten::_softmax_backward_data")
+
+
+def check(facts: Facts) -> Finding | None:
+    job, gpu, work, torch = facts.job, nvidia_gpu(facts), work_to_judge(facts.job), facts.install.torch
+    if not job or not gpu or not work or (torch and (torch.version or "").startswith("1.")):
+        return None
+    fusable = ("float32", "float16", "bfloat16") if gpu.bf16 else ("float32", "float16")
+    scores = [one for one in work.operators if _is_of_scores(one) and one.dtype in fusable]
+    emulated = not gpu.bf16 and any(one.dtype == "bfloat16" for one in work.of("matmul"))
+    if not scores or emulated or all(one.backward for one in scores):
+        return None
+    memory = bandwidth(job.gpus[0])
+    seconds = sum(max(one.seconds or 0.0, (one.moved or 0.0) / memory if memory else 0.0) for one in scores)
+    gain = gain_of(job, max(1 / PUBLISHED, 1 - PASSES * seconds / (work.seconds or 1.0)))
+    if gain < MIN_GAIN:
+        return None
+    place, tokens = costliest_line(scores), scores[0].shapes[0][-1]
+    return Finding(
+        RULE.id,
+        "info",
+        "likely",
+        f"Attention is not fused, so its {tokens:,} x {tokens:,} scores pass through GPU memory several times.",
+        (),
+        place,
+        fix_for(facts, fused_attention(job, place)),
+        figures(gain, None),
+    )
+
+
+def _is_of_scores(operator: Operator) -> bool:
+    """The fused function falls back to a plain softmax where it has no kernel, and then there is nothing to advise."""
+    shape = operator.shapes[0] if operator.shapes else ()
+    fell_back = operator.location and "scaled_dot_product_attention" in (operator.location.code or "")
+    return operator.name in _SOFTMAX and len(shape) in (3, 4) and shape[-1] == shape[-2] >= SHORTEST and not fell_back
+
+
+RULE = Rule("unfused-attention", "Attention is computed step by step", DOC, check)
