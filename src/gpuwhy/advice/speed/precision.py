@@ -117,8 +117,8 @@ def _scaling(facts: Facts) -> tuple[Edit, ...]:
     torch = facts.install.torch
     newer = torch and torch.version and numbers(torch.version)[:2] >= (2, 3)
     made = f"scaler = torch.{'amp' if newer else 'cuda.amp'}.GradScaler()  # once, before the loop"
-    used = "scaler.scale(loss).backward()  # for loss.backward()\nscaler.step(optimizer); scaler.update()  # for optimizer.step()"
-    return (Edit(None, f"{made}\n{used}"),)
+    backward = "scaler.scale(loss).backward()  # for loss.backward()"
+    return (Edit(None, f"{made}\n{backward}\nscaler.step(optimizer); scaler.update()  # for optimizer.step()"),)
 
 
 def halves_weights(job: Job) -> bool:
@@ -129,7 +129,7 @@ def halves_weights(job: Job) -> bool:
 
 def in_16_bits(facts: Facts, job: Job, dtype: str) -> Remedy:
     action = f"Train in mixed precision, with {dtype}." if job.trains else f"Run the model in {dtype}."
-    cautions = (_OVERFLOW if dtype == "float16" else _DIGITS,)
+    cautions: tuple[str, ...] = (_OVERFLOW if dtype == "float16" else _DIGITS,)
     if _is_offered(facts, job, dtype):
         return Remedy(action, (Setting("precision", dtype, job.origins["precision"]),), cautions=cautions)
     framework, pipeline = frameworks.named(job.framework), job.note("pipeline")

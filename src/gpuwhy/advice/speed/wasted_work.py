@@ -7,7 +7,6 @@ from typing import Sequence
 
 from gpuwhy.advice.remedy import Remedy, Setting
 from gpuwhy.advice.speed.gpu_gains import gain_of
-from gpuwhy.facts import Facts
 from gpuwhy.facts.computing import Padding, Recompiled
 from gpuwhy.facts.job import Job
 from gpuwhy.frameworks.framework import version_of
@@ -47,10 +46,11 @@ def without_padding(job: Job, padding: Padding) -> Remedy:
             ),
             gain=grouped,
         )
+    streams = any(loader.iterable and loader.trains for loader in job.loaders)
     return Remedy(
         "Put sequences of like length in the same batch.",
-        edits=(_grouping(job),),
-        cautions=("Batches are then less random.",),
+        edits=() if streams else (_grouping(job),),
+        cautions=("An IterableDataset must sort a buffer itself." if streams else "Batches are then less random.",),
         gain=grouped,
         alternatives=("Or pack several sequences into each row, with attention kept within each.",),
     )
@@ -103,7 +103,7 @@ def without_checkpointing(job: Job, gain: float) -> Remedy:
     origin = job.origins.get("checkpointing")
     asked = origin if origin and origin.value is True else None
     if asked:
-        edit = Edit(arguments and arguments.location, "TrainingArguments(..., gradient_checkpointing=False)")
+        edit = Edit(arguments.location if arguments else None, "TrainingArguments(..., gradient_checkpointing=False)")
         return Remedy("Turn gradient checkpointing off.", (Setting("checkpointing", False, asked, edit),), gain=gain)
     if any(model.checkpointed for model in job.models):
         edit = Edit(None, "model.gradient_checkpointing_disable()  # and no gradient_checkpointing=True for a trainer")

@@ -1,8 +1,8 @@
 from __future__ import annotations
 
 from gpuwhy.advice.own_code import fix_for
-from gpuwhy.advice.speed.gpu_gains import gain_of, work_to_judge
 from gpuwhy.advice.speed.gains import MIN_GAIN
+from gpuwhy.advice.speed.gpu_gains import gain_of, work_to_judge
 from gpuwhy.advice.speed.precision import nvidia_gpu
 from gpuwhy.advice.speed.wasted_work import fused_attention
 from gpuwhy.facts import Facts
