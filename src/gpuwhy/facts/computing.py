@@ -44,7 +44,7 @@ class Recompiled:
 
 @dataclass(frozen=True)
 class Computing:
-    # Only the layers' products and softmax, with the backward pass inferred. One more operator holds all the rest.
+    # Products, attention and softmax, with the backward pass inferred. One more operator holds all the rest.
     layers: GpuWork | None = None
     padding: Padding | None = None
     checkpointing: Checkpointing | None = None

@@ -449,9 +449,9 @@ class Stopwatch(Event):
 
 
 class LayerCalls(NamedTuple):
-    """Alike calls in one step. A "pass" is a whole forward or backward pass."""
+    """Alike calls in one step. A "pass" is a whole forward or backward pass, and "attention" a whole module."""
 
-    kind: Literal["matmul", "convolution", "softmax", "checkpoint", "pass"]
+    kind: Literal["matmul", "convolution", "softmax", "attention", "checkpoint", "pass"]
     stack: int
     shape: Tuple[Count, ...]  # of the input
     dtype: Optional[str]
@@ -460,8 +460,10 @@ class LayerCalls(NamedTuple):
     elements: Count  # that one call reads and writes
     gradients: Count  # that the backward pass computes: of the input, of the weight
     recomputed: bool
+    in_attention: bool
     calls: Positive
     seconds: Length
+    shortest: Length
 
 
 class Layers(Event):
@@ -487,6 +489,7 @@ class OperatorCalls(NamedTuple):
     moved: Count  # bytes, by one call
     calls: Positive
     seconds: Length
+    shortest: Length
 
 
 class Operators(Event):

@@ -54,6 +54,16 @@ def products_in(work: GpuWork, *arithmetic: str) -> list[Operator]:
     return [one for one in work.of(*PRODUCTS) if one.arithmetic in arithmetic]
 
 
+def emulated_in(work: GpuWork) -> list[Operator]:
+    """Where bfloat16 is emulated, fused attention has no kernel for it either, and falls back to many in float32."""
+    fallbacks = {(one.location, one.module) for one in work.operators if one.name == "aten::_safe_softmax"}
+    parts = [one for one in work.operators if (one.location, one.module) in fallbacks]
+    products = [one for one in products_in(work, "bfloat16") if (one.location, one.module) not in fallbacks]
+    if not parts or not products:
+        return products
+    return [*products, Operator("attention", "attention", 1, seconds_of(parts), parts[0].location, dtype="bfloat16")]
+
+
 def in_other_type(job: Job, work: GpuWork, operators: Sequence[Operator], new: str, whole_model: bool) -> Estimate:
     """With the `whole_model` in a type of half the size, the operators that are bound by memory take half the time."""
     after = [_seconds_in(job, one, new) for one in operators]
@@ -70,6 +80,8 @@ def _seconds_in(job: Job, operator: Operator, new: str) -> tuple[float, bool]:
     then, memory = peak_flops(gpu, new), bandwidth(gpu)
     if not now or not then:
         return seconds / (1.0 if new == "tf32" else UNLISTED), False
+    if operator.kind == "attention" and old != "bfloat16":  # much of it is no product
+        return seconds / 2, True
     arithmetic = min(seconds, operator.flops / (LEAST_SHARE * now)) if operator.flops else seconds
     faster = arithmetic * now / then / KEPT_SHARE
     if then < FAR_FASTER * now:

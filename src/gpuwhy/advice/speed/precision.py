@@ -86,7 +86,7 @@ def native_half(facts: Facts, job: Job, gain: float | None) -> Remedy:
         action = "Keep the weights that train in float32, under torch.autocast to float16, with a GradScaler."
         return Remedy(action, cautions=("That takes more memory.", _OVERFLOW), gain=gain)
     if _is_offered(facts, job, "float16") or (job.trains and _is_managed(job)):
-        return replace(in_16_bits(facts, job, "float16"), gain=gain)
+        return replace(in_16_bits(facts, job, "float16"), action="Use float16.", gain=gain)
     scales = job.trains and not job.computing.has_scaler
     return Remedy(
         f"Use float16 where the program chooses bfloat16{', with a GradScaler' * job.trains}.",

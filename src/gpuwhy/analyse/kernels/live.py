@@ -11,13 +11,14 @@ from gpuwhy.analyse.kernels.kinds import kind_of
 from gpuwhy.analyse.kernels.work import work_of
 from gpuwhy.facts.computing import Checkpointing, Computing, Padding, Recompiled
 from gpuwhy.facts.job import Job
-from gpuwhy.facts.kernels import PRODUCTS, GpuWork, Operator, seconds_of
+from gpuwhy.facts.kernels import GpuWork, Operator, seconds_of
 from gpuwhy.knowledge.gpus import spec_of
 from gpuwhy.location import Location
 from gpuwhy.record import events
 from gpuwhy.record.reader import Events
 
 FEWEST_BATCHES = 4
+OVERRUN = 0.15
 _BYTES = {"float64": 8, "float32": 4}
 
 Step = TypeVar("Step", events.Layers, events.Operators)
@@ -77,31 +78,49 @@ def _layers(step: events.Layers, job: Job, stacks: Stacks) -> GpuWork | None:
     whole = job.timing.gpu if job.timing and not uneven else passes
     found = list(_in_both_passes(step, job, stacks))
     # Events include the gaps of a GPU that waits for the host, so the layers may seem to take more than there is.
-    scale = min(1.0, min(whole, passes) / (seconds_of(found) or 1.0))
-    found = [replace(one, seconds=(one.seconds or 0.0) * scale) for one in found]
-    return (
-        work_of([*found, Operator("the rest", "other", seconds=max(0.0, whole - seconds_of(found)))]) if whole else None
-    )
+    room = min(whole, passes) - seconds_of(one for one in found if one.kind != "attention")
+    if room < -OVERRUN * whole or not whole:
+        return None
+    found = [
+        replace(one, seconds=min(one.seconds or 0.0, max(0.0, room))) if one.kind == "attention" else one
+        for one in found
+    ]
+    return work_of([*found, Operator("the rest", "other", seconds=max(0.0, whole - seconds_of(found)))])
 
 
 def _in_both_passes(step: events.Layers, job: Job, stacks: Stacks) -> Iterator[Operator]:
-    """Each gradient of a product takes as long as the product."""
-    for row in step.rows:
-        if row.kind == "pass" or row.kind == "checkpoint":
-            continue
-        times = 1 + (row.gradients + row.recomputed) * step.trained
+    """Each gradient of a product takes as long as the product. Of alike calls, the shortest has least of a gap."""
+    rows = [row for row in step.rows if row.kind not in ("pass", "checkpoint", "attention")]
+    shortest: dict[object, float] = {}
+    for row in rows:
+        shortest[_work_in(row)] = min(row.shortest, shortest.get(_work_in(row), row.shortest))
+    for row in rows:
+        calls = row.calls * _passes(row, step)
         yield Operator(
             row.kind,
-            "reduction" if row.kind == "softmax" else row.kind,
-            row.calls * times,
-            row.seconds * times,
+            "matmul" if row.kind == "matmul" else "convolution" if row.kind == "convolution" else "reduction",
+            calls,
+            shortest[_work_in(row)] * calls,
             stacks[row.stack].location,
             shapes=(row.shape,),
             dtype=row.dtype,
             tf32=row.tf32 and _has_tf32(job),
-            flops=row.flops * row.calls * times or None,
-            moved=row.elements * _BYTES.get(row.dtype or "", 2) * row.calls * times,
+            flops=row.flops * calls or None,
+            moved=row.elements * _BYTES.get(row.dtype or "", 2) * calls,
         )
+    modules, layers = [row for row in step.rows if row.kind == "attention"], [row for row in rows if row.in_attention]
+    own = sum(row.seconds for row in modules) - sum(row.seconds for row in layers)
+    if modules and layers and own > 0:
+        place, dtype = stacks[modules[0].stack].location, next((row.dtype for row in layers if row.flops), None)
+        yield Operator("attention", "attention", 1, own * _passes(modules[0], step), place, dtype=dtype)
+
+
+def _work_in(row: events.LayerCalls) -> object:
+    return row.kind, row.shape, row.dtype, row.flops, row.elements
+
+
+def _passes(row: events.LayerCalls, step: events.Layers) -> int:
+    return 1 + (row.gradients + row.recomputed) * step.trained
 
 
 def _checkpointing(step: events.Layers, layers: GpuWork, stacks: Stacks) -> Checkpointing | None:
@@ -119,7 +138,7 @@ def _padding(process: Events, job: Job, stacks: Stacks, layers: GpuWork | None) 
     if len(masks) < FEWEST_BATCHES or job.generates:
         return None
     shapes = {(len(one.lengths), one.width) for one in masks}
-    products = layers.of(*PRODUCTS) if layers else ()
+    products = layers.of("matmul", "convolution") if layers else ()
     affected = seconds_of(one for one in products if one.shapes[0][:2] in shapes)
     stack = stacks[masks[0].stack]
     return Padding(

@@ -22,6 +22,7 @@ from .spans import Span, recorder, type_name
 
 MOST_SPANS = 20_000
 HEAD_START = 0.004  # seconds by which the GPU is kept behind, so that no launch lies between an operator's events
+UPDATE_HEAD_START = 0.02
 FIRST_TORCH = (2, 2)
 _NO_KERNEL = ("empty", "_unsafe_view", "_local_scalar_dense", "record_stream", "set_", "resize_", "is_", "sym_")
 
@@ -40,6 +41,7 @@ class TimedOperators:
         self._entered = self._whole = False
         self._spans: list[Span] = []
         self._forwards: dict[int, tuple[int, str]] = {}  # the stack and module behind each autograd node
+        self._halfway: Event | None = None  # through the latest delay
         self._handles: list[Any] = []
         self._update: tuple[Event | None, int] = (None, 0)  # the optimizer's first event, and the spans before it
 
@@ -53,7 +55,7 @@ class TimedOperators:
         if not self.is_possible() or not self._gpu.can_delay():
             return False
         self._gpu.delay(0)
-        self._mode, self._whole = self._new_mode(), True
+        self._mode, self._whole, self._halfway = self._new_mode(), True, None
         steps.listeners["operators"] = self._journal.guarded("operators", self._phase_changed)
         optimizers = sys.modules["torch.optim.optimizer"]
         self._handles = [
@@ -116,13 +118,15 @@ class TimedOperators:
             self._journal.fault("operators", error)
             return None
 
-    def _start(self) -> Event | None:
+    def _start(self, head_start: float = HEAD_START) -> Event | None:
         gpu = self._gpu
         self._whole = len(self._spans) < MOST_SPANS and gpu.usable and gpu.one_stream and not gpu.is_captured()
         if not self._whole:
             return None
-        if not self._spans or self._spans[-1][2].query():
-            gpu.delay(HEAD_START)
+        if head_start > HEAD_START or not self._halfway or self._halfway.query():
+            gpu.delay(head_start)
+            self._halfway = gpu.record_event()
+            gpu.delay(head_start)
         return gpu.record_event()
 
     def _before(self, operator: Any) -> tuple[Any, ...] | None:
@@ -164,7 +168,7 @@ class TimedOperators:
         return type(value) in (self._torch.Tensor, self._torch.nn.Parameter) and not value.is_nested
 
     def _before_update(self, *_: object) -> None:
-        self._update = self._start() if self._whole else None, len(self._spans)
+        self._update = self._start(UPDATE_HEAD_START) if self._whole else None, len(self._spans)
 
     def _after_update(self, optimizer: Any, *_: object) -> None:
         """A step that ran the model, through a closure, is left out."""

@@ -141,7 +141,21 @@ class Layers:
         stack = 0 if kind == "pass" else self._stacks.here()
         tf32 = bool(flops) and self._gpu.backend.allows_tf32(kind == "convolution")
         recomputed = self._checkpoint is not None
-        return (kind, stack, shape, dtype and type_name(dtype), tf32, flops, elements, gradients, recomputed)
+        return (
+            kind,
+            stack,
+            shape,
+            dtype and type_name(dtype),
+            tf32,
+            flops,
+            elements,
+            gradients,
+            recomputed,
+            self._is_in_attention(),
+        )
+
+    def _is_in_attention(self) -> bool:
+        return any(what and what[0] == "attention" for _, what, _ in self._open)
 
     def _is_plain(self, value: Any) -> bool:
         """A subclass, such as a sharded or a quantized weight, computes in its own way."""
@@ -156,9 +170,11 @@ class Layers:
     def _describe(self, module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
         nn, fields = self._torch.nn, vars(module)
         weights = fields.get("_parameters")
+        attends = isinstance(module, nn.MultiheadAttention)
+        if type(module).__name__.endswith("Attention") and not attends and not self._is_in_attention():
+            return self._row("attention", gradients=2 * self._torch.is_grad_enabled())
         if not isinstance(weights, dict) or not inputs:
             return None
-        attends = isinstance(module, nn.MultiheadAttention)
         given, weight = inputs[0], cast(Any, weights.get("in_proj_weight" if attends else "weight"))
         if not self._is_plain(weight) or not self._is_plain(given) or not given.numel() or not weight.numel():
             return None

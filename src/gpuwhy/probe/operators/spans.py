@@ -15,15 +15,14 @@ Span = Tuple[Tuple[Any, ...], Event, Event]  # what ran, and the events around i
 def recorder(
     journal: Journal, spans: list[Span], write: Callable[[list[list[Any]]], None], last: Event
 ) -> Callable[[], bool]:
-    """For `Intervals.later`. `write` gets a row for each thing that ran, ending in its calls and its seconds."""
+    """For `Intervals.later`. `write` gets rows: what ran, its calls, their seconds, and those of the shortest."""
 
     def add_up() -> None:
-        sums: dict[tuple[Any, ...], tuple[int, float]] = {}
+        calls: dict[tuple[Any, ...], list[float]] = {}
         for what, began, ended in spans:
-            calls, seconds = sums.get(what, (0, 0.0))
-            sums[what] = calls + 1, seconds + max(0.0, elapsed(began, ended))
-        longest = sorted(sums.items(), key=lambda item: -item[1][1])[:MOST_ROWS]
-        write([[*what, calls, round(seconds, 7)] for what, (calls, seconds) in longest])
+            calls.setdefault(what, []).append(max(0.0, elapsed(began, ended)))
+        longest = sorted(calls.items(), key=lambda item: -sum(item[1]))[:MOST_ROWS]
+        write([[*what, len(times), round(sum(times), 7), round(min(times), 7)] for what, times in longest])
 
     def record() -> bool:
         if not last.query():

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from gpuwhy.advice.own_code import fix_for
-from gpuwhy.advice.speed.gpu_gains import WORTHWHILE, in_other_type, products_in, work_to_judge
+from gpuwhy.advice.speed.gpu_gains import WORTHWHILE, emulated_in, in_other_type, work_to_judge
 from gpuwhy.advice.speed.precision import native_half, nvidia_gpu
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
@@ -25,7 +25,7 @@ def check(facts: Facts) -> Finding | None:
     if not job or not gpu or gpu.bf16 or not gpu.fast_fp16:
         return None
     summary = f"The {job.gpus[0].name} has no bfloat16 hardware, so it emulates it."
-    products = products_in(work, "bfloat16") if work else []
+    products = emulated_in(work) if work else []
     if not work or not products:
         return _by_settings(facts, job, summary)
     estimate = in_other_type(job, work, products, "float16", whole_model=False)
@@ -37,7 +37,7 @@ def check(facts: Facts) -> Finding | None:
         "warning",
         "measured" if estimate.sure else "likely",
         summary,
-        (f"Products in bfloat16 take {estimate.share:.0%} of the GPU's time.",),
+        (f"That affects {estimate.share:.0%} of the GPU's time.",),
         costliest_line(products),
         fix_for(facts, remedy),
         {**figures(estimate.gain, remedy.gain), "dtype": "float16"},

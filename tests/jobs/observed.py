@@ -1,0 +1,90 @@
+"""Does what observing could disturb, in every step, and prints all that would show it.
+
+The arguments name something more, and the step in which it first happens.
+"""
+
+import os
+import sys
+import traceback
+import warnings
+
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
+
+ONCE, AT = sys.argv[1], int(sys.argv[2])
+warnings.simplefilter("always", UserWarning)
+
+
+class Tagged(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        print("subclass", function.__name__)
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+class Logging(TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        print("mode", operator)
+        return operator(*args, **(kwargs or {}))
+
+
+def scores(x):
+    return functional.softmax(x, dim=-1)
+
+
+def counting(graph, inputs):
+    print("compiled", len(graph.graph.nodes))
+    return graph.forward
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.drop = nn.Linear(16, 16), nn.Dropout()
+        self.attention = nn.MultiheadAttention(16, 2, batch_first=True)
+        self.convolution = nn.ConvTranspose1d(8, 8, 1)
+        self.later = self.linear
+
+    def forward(self, x, step, attention_mask):
+        x = self.convolution(self.attention(x, x, x)[0])
+        x = checkpoint(lambda x: self.drop(checkpoint(self.linear, x, use_reentrant=False)), x, use_reentrant=True)
+        print(type(self.linear(x.as_subclass(Tagged))).__name__, torch.vmap(self.linear)(x).shape)
+        functional.softmax(x)  # warns of its missing dim
+        try:
+            self.linear(x[..., :3])
+        except RuntimeError as error:
+            print(error, [frame.name for frame in traceback.extract_tb(error.__traceback__)])
+        if step == AT and ONCE == "compile":
+            self.later = torch.compile(self.linear, backend=counting)
+        if step == AT and ONCE == "script":
+            print(torch.jit.script(scores).code, torch.jit.trace(self.linear, x.detach()).code)
+        if step == AT and ONCE == "capture":
+            graph, still = torch.cuda.CUDAGraph(), x.detach()
+            with torch.no_grad(), torch.cuda.graph(graph):
+                scores(self.linear(still))
+        return self.later(x)
+
+
+torch.manual_seed(0)
+model = Model().cuda()
+optimizer = torch.optim.AdamW(model.parameters())
+x, mask = torch.zeros(4, 8, 16, device="cuda"), torch.ones(4, 8, dtype=torch.long).cuda()
+for step in range(16):
+    if step == 6:
+        with Logging():
+            loss = model(x, step, attention_mask=mask).sum()
+    else:
+        loss = model(x, step, attention_mask=mask).sum()
+    loss.backward()
+    optimizer.step()
+    print(step, torch.cuda.get_rng_state().tolist(), torch.cuda.memory_allocated(), flush=True)
+    if step == AT and ONCE == "script":
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            child = os.fork()
+        if not child:
+            os._exit(0)
+        print("child", os.waitpid(child, 0)[1])
