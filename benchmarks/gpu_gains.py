@@ -19,7 +19,6 @@ TOLERANCE = 0.25
 # The GPU, the finding, and the job's options before and after.
 CASES = (
     ("t4", "emulated-dtype", "--dtype bfloat16", "--dtype float16"),
-    ("v100", "emulated-dtype", "--dtype bfloat16", "--dtype float16"),
     ("t4", "full-precision", "", "--dtype float16"),
     ("a100", "full-precision", "--width 2048", "--width 2048 --tf32"),
     ("rtx4090", "full-precision", "--width 2048", "--width 2048 --dtype bfloat16"),

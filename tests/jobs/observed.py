@@ -1,8 +1,10 @@
 """Does what observing could disturb, in every step, and prints all that would show it.
 
-The arguments name something more, and the step in which it first happens.
+The arguments name what more it does, and in which step. "script" also traces, captures a graph and forks.
 """
 
+import contextlib
+import gc
 import os
 import sys
 import traceback
@@ -16,6 +18,7 @@ from torch.utils.checkpoint import checkpoint
 
 ONCE, AT = sys.argv[1], int(sys.argv[2])
 warnings.simplefilter("always", UserWarning)
+gc.disable()  # so that a cycle of the probe's that held a tensor would show in the memory
 
 
 class Tagged(torch.Tensor):
@@ -57,14 +60,13 @@ class Model(nn.Module):
             self.linear(x[..., :3])
         except RuntimeError as error:
             print(error, [frame.name for frame in traceback.extract_tb(error.__traceback__)])
-        if step == AT and ONCE == "compile":
-            self.later = torch.compile(self.linear, backend=counting)
-        if step == AT and ONCE == "script":
+        if step == AT and "script" in ONCE:
             print(torch.jit.script(scores).code, torch.jit.trace(self.linear, x.detach()).code)
-        if step == AT and ONCE == "capture":
             graph, still = torch.cuda.CUDAGraph(), x.detach()
             with torch.no_grad(), torch.cuda.graph(graph):
                 scores(self.linear(still))
+        if step == AT and "compile" in ONCE:
+            self.later = torch.compile(self.linear, backend=counting)
         return self.later(x)
 
 
@@ -73,15 +75,12 @@ model = Model().cuda()
 optimizer = torch.optim.AdamW(model.parameters())
 x, mask = torch.zeros(4, 8, 16, device="cuda"), torch.ones(4, 8, dtype=torch.long).cuda()
 for step in range(16):
-    if step == 6:
-        with Logging():
-            loss = model(x, step, attention_mask=mask).sum()
-    else:
+    with Logging() if step == 6 else contextlib.nullcontext():
         loss = model(x, step, attention_mask=mask).sum()
     loss.backward()
     optimizer.step()
     print(step, torch.cuda.get_rng_state().tolist(), torch.cuda.memory_allocated(), flush=True)
-    if step == AT and ONCE == "script":
+    if step == AT and "script" in ONCE:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             child = os.fork()

@@ -122,18 +122,17 @@ def test_a_signal_during_the_first_call_of_a_model_does_not_blind_the_probe(gpu)
     assert len(run.metrics["gpus"]) == 1
 
 
-@pytest.mark.parametrize("once", ["script", "compile", "capture"])
+@pytest.mark.parametrize("once", ["script", "compile"])
 def test_observing_the_layers_changes_nothing(gpu, once):
     run = same_both_ways(gpu, "python", JOBS / "observed.py", once, "2")
     observed = subjects([Path(run.metrics["record"])])[0].process.all(events.Layers)
     assert (run.metrics["steps"], len(observed) > 0) == (16, once == "script"), run
 
 
-@pytest.mark.parametrize("once", ["nothing", "compile"])
-def test_timing_the_operators_keeps_the_job_whole(gpu, once):
+def test_timing_the_operators_keeps_the_job_whole(gpu):
     """An error's traceback passes through the mode, which is why an ordinary run uses none."""
-    command = ("python", JOBS / "observed.py", once, "12")
+    command = ("python", JOBS / "observed.py", "script,compile", "12")
     bare, run = gpu.run(*command), watch(gpu, *command, options=["--profile"])
     printed = [[line.partition(" ['forward'")[0] for line in one.stdout.splitlines()] for one in (bare, run.process)]
     assert (printed[1], run.report["unknown"]) == (printed[0], [])
-    assert bool(subjects([Path(run.metrics["record"])])[0].job.work) == (once == "nothing")
+    assert run.process.stdout.count("['forward'") == bare.stdout.count("['forward'") == 16

@@ -1,0 +1,222 @@
+"""Why a busy GPU is slow: the rules on facts, and a few jobs on the simulator."""
+
+from dataclasses import replace
+
+import pytest
+
+from gpuwhy.facts import Facts
+from gpuwhy.facts.computing import Checkpointing, Computing, Padding, Recompiled
+from gpuwhy.facts.job import Call, Cost, Job, Model, Note, StepTiming
+from gpuwhy.facts.kernels import GpuWork, Operator
+from gpuwhy.facts.machine import Gpu
+from gpuwhy.facts.memory import Contents, Input, Memory
+from gpuwhy.facts.origins import Flag, Origin
+from gpuwhy.location import Location
+from gpuwhy.rules import RULES, judge
+from support.catalogue import JOBS
+from support.runs import line_of, place, script, watch
+
+IDS = (
+    "emulated-dtype",
+    "full-precision",
+    "padding-waste",
+    "unfused-attention",
+    "needless-checkpointing",
+    "recompiling",
+)
+GPUS = {
+    "t4": ("Tesla T4", (7, 5), 5e12),
+    "a100": ("NVIDIA A100-SXM4-40GB", (8, 0), 17e12),
+    "gtx1650": ("NVIDIA GeForce GTX 1650", (7, 5), 2e12),
+    "gtx1080": ("NVIDIA GeForce GTX 1080", (6, 1), 6e12),
+    "rtx4090": ("NVIDIA GeForce RTX 4090", (8, 9), 50e12),
+    "laptop": ("NVIDIA GeForce RTX 4060 Laptop GPU", (8, 9), 8e12),
+}
+LINE, GIB = Location("model.py", 8, "x = self.up(x)"), 1 << 30
+DTYPE = Origin("flag", "--dtype", value="bfloat16", flag=Flag(("--dtype",)), first_word=2)
+UNEVEN = tuple((200, (200, *[20] * 7)) for _ in range(16))
+
+
+def job_on(gpu, dtype="float32", *more, busy=1.0, tf32=False, computing=None, **fields):
+    """Products take 90 ms of its 100 ms on the GPU."""
+    name, capability, rate = GPUS[gpu]
+    product = Operator("matmul", "matmul", 1, 0.09, LINE, dtype=dtype, tf32=tf32, flops=0.09 * rate)
+    rest = Operator("the rest", "other", seconds=0.01)
+    fields = {"trains": True, "command": ("python", "train.py"), **fields}
+    return Job(
+        400,
+        timing=StepTiming(400, 0.1 / busy, busy=busy),
+        models=(Model(1, "Net", ("cuda:0",), LINE, dtype="float32"),),
+        gpus=(Gpu(name=name, capability=capability),),
+        computing=Computing(GpuWork((product, rest, *more)), **computing or {}),
+        **fields,
+    )
+
+
+def found(job):
+    findings, failures = judge(Facts(job=job), [RULES[identifier] for identifier in IDS])
+    assert failures == ()
+    return {finding.id: finding for finding in findings}
+
+
+def pasted(finding):
+    return "\n".join((*finding.fix.commands, *(edit.code for edit in finding.fix.edits)))
+
+
+@pytest.mark.parametrize(
+    ("gpu", "dtype", "trains", "advised"),
+    [
+        ("t4", "bfloat16", True, {"emulated-dtype": "float16"}),
+        ("t4", "float32", True, {"full-precision": "float16"}),
+        ("t4", "float16", True, {}),
+        ("a100", "float32", True, {"full-precision": "tf32"}),
+        ("a100", "bfloat16", True, {}),
+        ("rtx4090", "float32", True, {"full-precision": "bfloat16"}),
+        ("rtx4090", "float32", False, {"full-precision": "float16"}),
+        ("gtx1650", "float32", True, {}),
+        ("gtx1650", "bfloat16", True, {}),
+        ("gtx1080", "float32", False, {}),
+        ("gtx1650", "float64", True, {"full-precision": "float32"}),
+    ],
+)
+def test_only_a_type_that_this_gpu_has_is_advised(gpu, dtype, trains, advised):
+    findings = found(job_on(gpu, dtype, trains=trains))
+    assert {name: finding.data["dtype"] for name, finding in findings.items()} == advised
+    assert all(finding.location == LINE for finding in findings.values())
+
+
+def test_a_gpu_that_is_not_in_the_table_gets_no_estimate():
+    finding = found(job_on("laptop"))["full-precision"]
+    assert (finding.confidence, finding.data["expected_speedup"], finding.data["dtype"]) == ("likely", None, "bfloat16")
+
+
+def test_a_gpu_that_is_mostly_idle_gets_no_advice():
+    assert found(job_on("t4", busy=0.3)) == found(job_on("t4", "bfloat16", busy=0.3)) == {}
+
+
+def test_what_stays_in_float32_under_autocast_is_left_alone():
+    assert found(job_on("t4", settings={"autocast": True})) == {}
+
+
+def test_the_gain_ends_where_the_host_would_hold_the_gpu_back():
+    costs = (Cost("launching", LINE, 0.05), Cost("waiting", LINE, 0.05))
+    job = job_on("t4", costs=costs, calls=(Call("item", "wait", LINE, 1),))
+    assert found(job)["full-precision"].data["expected_speedup"] == 2.0
+    assert found(job_on("t4"))["full-precision"].data["expected_speedup"] == pytest.approx(4.0, abs=0.05)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize("has_scaler", [True, False])
+def test_a_flag_for_float16_is_given_only_to_a_program_that_scales_its_loss(dtype, has_scaler):
+    [finding] = found(job_on("t4", dtype, origins={"precision": DTYPE}, computing={"has_scaler": has_scaler})).values()
+    assert (finding.fix.commands, "GradScaler()" in pasted(finding)) == (
+        (("python train.py --dtype float16",), False) if has_scaler else ((), True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("framework", "note", "version", "trains", "code"),
+    [
+        ("Transformers", "pipeline", "4.40.0", False, 'pipeline(..., torch_dtype="float16")'),
+        ("Transformers", "pipeline", "5.1.0", False, 'pipeline(..., dtype="float16")'),
+        ("Transformers", "arguments", "5.1.0", True, "TrainingArguments(..., fp16=True)"),
+        ("Lightning", "trainer", "2.6.0", True, 'Trainer(..., precision="16-mixed")'),
+        (None, "", "", False, "model.half()  # after it is loaded"),
+    ],
+)
+def test_16_bits_in_the_frameworks_own_words(framework, note, version, trains, code):
+    notes, tokens = (Note(note, LINE, None, {"version": version}),), Memory(input=Input(8, (8, 64), "int64"))
+    job = job_on("t4", framework=framework, notes=notes, trains=trains, memory=tokens)
+    assert pasted(found(job)["full-precision"]) == code
+
+
+@pytest.mark.parametrize(
+    ("padding", "trains", "action"),
+    [
+        (Padding(UNEVEN, affected=1.0), False, "Sort the inputs by length"),
+        (Padding(UNEVEN, affected=1.0), True, "Put sequences of like length"),
+        (Padding(((512, (60, 50)),) * 16, affected=1.0), True, "Pad each batch only to its own longest"),
+        (Padding(tuple((n, (n, n - 2)) for n in range(20, 180, 10)), affected=1.0), True, None),
+        (Padding(UNEVEN, affected=0.1), True, None),  # as the captions beside images
+        (Padding(UNEVEN, affected=1.0, sorted_by_library=True), False, None),
+    ],
+)
+def test_padding(padding, trains, action):
+    finding = found(job_on("t4", "float16", trains=trains, computing={"padding": padding})).get("padding-waste")
+    assert finding.fix.text.startswith(action) if action else finding is None
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "code", "unfused"),
+    [
+        ((8, 12, 1024, 1024), "float16", "att = F.softmax(att, dim=-1)", True),
+        ((8, 1024, 50000), "float16", "p = F.softmax(logits, dim=-1)", False),
+        ((8, 12, 1024, 1024), "float16", "y = F.scaled_dot_product_attention(q, k, v)", False),
+        ((8, 12, 1024, 1024), "bfloat16", "att = F.softmax(att, dim=-1)", False),  # for which the T4 has no kernel
+    ],
+)
+def test_unfused_attention(shape, dtype, code, unfused):
+    softmax = Operator("softmax", "reduction", 1, 0.03, replace(LINE, code=code), shapes=(shape,), dtype=dtype)
+    finding = found(job_on("t4", "float16", softmax)).get("unfused-attention")
+    assert (finding and (finding.confidence, finding.data["speedup"])) == (("likely", 1.4) if unfused else None)
+
+
+@pytest.mark.parametrize(("saved", "uneven", "needless"), [(4, False, True), (11, False, False), (4, True, False)])
+def test_checkpointing_is_needless_only_with_room_to_spare(saved, uneven, needless):
+    memory = Memory(Contents(15 * GIB, GIB, GIB, GIB, 0, GIB, 0, 0, 0), input=Input(8, uneven=uneven))
+    job = job_on("t4", "float16", memory=memory, computing={"checkpointing": Checkpointing(0.25, saved * GIB)})
+    assert [one.data["expected_speedup"] for one in found(job).values()] == [1.33] * needless
+
+
+@pytest.mark.parametrize(
+    ("times", "seconds", "gave_up", "reported"),
+    [(8, 1.0, True, True), (6, 30.0, False, True), (6, 1.0, False, False), (3, 30.0, False, False)],
+)
+def test_recompiling(times, seconds, gave_up, reported):
+    job = job_on("t4", "float16", computing={"recompiled": Recompiled("forward", LINE, times, seconds, gave_up)})
+    assert list(found(job)) == ["recompiling"] * reported
+
+
+WASTEFUL = JOBS / "wasteful.py"
+
+
+@pytest.mark.timed
+def test_an_ordinary_run_finds_each_waste_and_its_line(card):
+    options = ("--order", "mixed", "--checkpointing", "--unfused", "--steps", "12")
+    run = watch(card("t4"), "python", WASTEFUL, *options)
+    lines = {
+        "padding-waste": "loss = model(",
+        "needless-checkpointing": "x = checkpoint(",
+        "full-precision": "self.down(",
+    }
+    assert {name: place(run.finding(name))[1] for name in lines} == {
+        name: line_of(WASTEFUL, text) for name, text in lines.items()
+    }, run
+    assert run.finding("gpu-bound")["fix"]["commands"][-1].startswith("gpuwhy run --profile -- python "), run
+
+
+@pytest.mark.timed
+def test_a_run_that_is_stopped_times_its_last_step(card):
+    run = watch(card("t4"), "python", WASTEFUL, "--dtype", "bfloat16", "--width", "512", options=["--steps", "14"])
+    finding, [longest, *_] = run.finding("emulated-dtype"), run.report["operators"]
+    assert finding["fix"]["commands"][0].endswith("--dtype float16 --width 512"), run
+    assert (run.metrics["gpu_time"]["matmul"] > 0.6, longest["location"]["file"]) == (True, str(WASTEFUL)), run
+    assert (run.metrics["steps"], run.report["unknown"]) == (14, [])
+
+
+def test_a_compiler_that_gave_up_is_reported_without_the_jobs_values(gpu):
+    text = """
+    import torch
+    torch._dynamo.config.cache_size_limit = 4
+    model = torch.nn.Linear(8, 8).cuda()
+
+    @torch.compile(backend="eager")
+    def shifted(x, name):
+        return x + len(name)
+
+    for step in range(12):
+        shifted(model(torch.zeros(2, 8, device="cuda")), str(424242 + step)).sum().backward()
+    """
+    finding = watch(gpu, "python", script(gpu, text)).finding("recompiling")
+    assert (finding["data"], place(finding)[1]) == ({"compilations": 4, "gave_up": True}, 5)
+    assert "`name`" in finding["fix"]["text"] and "42424" not in str(finding)
