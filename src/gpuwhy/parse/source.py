@@ -35,7 +35,7 @@ def too_large(name: str) -> GpuwhyError:
 
 
 def blocks_of_stream(stream: BinaryIO, name: str) -> Iterator[str]:
-    return _without_notebook(_decoded(stream, name))
+    return _without_notebook(decoded(stream, name, MAX_SIZE))
 
 
 def blocks_of_text(text: str) -> Iterator[str]:
@@ -44,7 +44,14 @@ def blocks_of_text(text: str) -> Iterator[str]:
     return _without_notebook(text[at : at + BLOCK] for at in range(0, len(text), BLOCK))
 
 
-def _decoded(stream: BinaryIO, name: str) -> Iterator[str]:
+def is_trace(first: str) -> bool:
+    """Whether a first block is that of a trace in Chrome's format, which torch.profiler writes."""
+    if re.match(r"\ufeff?\s{0,100}\{\s*\"", first):
+        return re.search(r'"(?:traceEvents|deviceProperties)"\s{0,9}:\s{0,9}\[', first) is not None
+    return re.match(r'\ufeff?\s{0,100}\[\s*\{.{0,2000}?"ph"\s{0,9}:', first, re.DOTALL) is not None
+
+
+def decoded(stream: BinaryIO, name: str, limit: int) -> Iterator[str]:
     data = stream.read(BLOCK)
     for signature, complaint in _KINDS:
         if re.match(signature, data, re.DOTALL):
@@ -56,7 +63,7 @@ def _decoded(stream: BinaryIO, name: str) -> Iterator[str]:
         if not size and _is_binary(text[:8192]):
             raise GpuwhyError(f"{name} is binary, not text. Give the error, the log or a tool's output.")
         size += len(data)
-        if size > MAX_SIZE:
+        if size > limit:
             raise too_large(name)
         yield text
         data = stream.read(BLOCK)

@@ -1,0 +1,164 @@
+"""What the host did throughout the window, and for how much of it the GPU was idle."""
+
+from __future__ import annotations
+
+import collections
+import heapq
+import re
+from dataclasses import dataclass, replace
+from typing import Iterator, Mapping, NamedTuple, Sequence
+
+from gpuwhy.analyse.kernels.trace.launches import Launch, Site
+from gpuwhy.analyse.kernels.trace.stacks import NOWHERE, Place, Places, place_of
+from gpuwhy.analyse.kernels.trace.window import Activity, Window
+from gpuwhy.facts.job import Call, Cost, Kind
+from gpuwhy.location import Location
+from gpuwhy.parse.trace.events import Label
+from gpuwhy.probe.names import LARGE_COPY
+
+PAUSE = 1000  # microseconds between two calls; less is the work of launching the second
+HANDED_OVER = "torch.utils.data.DataLoader"
+
+_BLOCKING_COPY = re.compile(r"Memcpy(?!.*Async)")
+_AS_CALLED = {"aten::item": "item", "aten::is_nonzero": "__bool__", "aten::index": "nonzero", None: "synchronize"}
+
+
+class Copy(NamedTuple):
+    """Between the host and the GPU."""
+
+    upload: bool
+    pinned: bool
+    size: int
+    length: float
+
+
+@dataclass(frozen=True)
+class Host:
+    costs: tuple[Cost, ...]
+    calls: tuple[Call, ...]
+    overhead: float  # the share of the window in which the GPU waited for start-up, a compiler or the profiler
+    longest_pause: float  # the share in which it waited for one pause, other than for data
+
+
+class Tally:
+    """Shares the host's time out. It is given the calls and the waits for data in the order of time."""
+
+    def __init__(self, window: Window, activity: Activity, places: Places, copies: Mapping[int, Copy]) -> None:
+        self._window, self._kernels, self._places, self._copies = window, activity.kernels, places, copies
+        self._totals: dict[tuple[Kind, Place], list[float]] = collections.defaultdict(lambda: [0.0, 0.0])
+        self._calls: dict[tuple[str, str, Location | None], Call] = {}
+        self._overhead = self._longest_pause = 0.0
+
+    def host(self, launches: Sequence[Launch], loads: Sequence[tuple[float, float, Label]]) -> Host:
+        assert self._window.host
+        now, last = self._window.host
+        final = len(launches)
+        while final and "DeviceSynchronize" in launches[final - 1].name:  # the profiler's own, as it stops
+            final -= 1
+        before, loaded = None, now
+        for item in heapq.merge(sorted(loads), launches[:final], key=lambda item: item[0]):
+            start, end = max(item[0], now), min(item[1], last)
+            if start > last or item[1] < self._window.host[0]:
+                continue
+            self._between(now, start, item.site.place if isinstance(item, Launch) else self._places.at(start))
+            if isinstance(item, Launch):
+                self._call(item, before, start, end, item.start < loaded)
+                before = item
+            else:
+                self._load(start, end, item[2])
+                loaded = end
+            now = max(now, start, end)
+        self._between(now, min(last, launches[final].start) if final < len(launches) else last, self._places.at(now))
+        length = self._window.length
+        return Host(self._costs(), tuple(self._calls.values()), self._overhead / length, self._longest_pause / length)
+
+    def _idle(self, start: float, end: float) -> float:
+        start, end = max(start, self._window.start), min(end, self._window.end)
+        return max(0.0, end - start - self._kernels.within(start, end))
+
+    def _add(self, kind: Kind, place: Place, start: float, end: float) -> None:
+        if start < end:
+            total = self._totals[kind, place]
+            total[0] += end - start
+            total[1] += self._idle(start, end)
+
+    def _between(self, start: float, end: float, following: Place) -> None:
+        if end - start < PAUSE:
+            self._add("launching", following, start, end)
+            return
+        pause = 0.0
+        for begin, until, place in self._places.between(start, end):
+            if place.overhead:
+                self._overhead += self._idle(begin, until)
+            else:
+                self._add("loading" if place.loading else "other", place, begin, until)
+                pause += 0.0 if place.loading else self._idle(begin, until)
+        self._longest_pause = max(self._longest_pause, pause)
+
+    def _load(self, start: float, end: float, label: Label) -> None:
+        for begin, until, place in self._places.between(start, end):
+            place = place_of(label.stack) if label.stack else place
+            if "MultiProcessing" in label.name:
+                place = place._replace(inside=HANDED_OVER)
+            self._add("loading", place, begin, until)
+
+    def _call(self, launch: Launch, before: Launch | None, start: float, end: float, in_loader: bool) -> None:
+        site, waits = launch.site, "Synchronize" in launch.name
+        ends_copy = waits and before and site.operator and (before.site, before.instance) == (site, launch.instance)
+        copy = self._copies.get(before.correlation if before and ends_copy else launch.correlation)
+        if not copy and not waits:
+            idle = self._idle(start, end) if end - start >= PAUSE else 0.0
+            if idle >= PAUSE and "Graph" not in launch.name:  # it allocates memory, or loads a library
+                self._overhead += idle
+            else:
+                self._add("launching", site.place, start, end)
+            return
+        blocks = waits or bool(_BLOCKING_COPY.search(launch.name))
+        stalls = blocks or (copy and not copy.upload and not copy.pinned)
+        kind: Kind = "copying" if copy and copy.size >= LARGE_COPY else "waiting" if stalls else "launching"
+        self._add(kind, site.place, start, end)
+        self._count(site, copy, blocks, bool(copy and waits), in_loader)
+
+    def _count(self, site: Site, copy: Copy | None, blocks: bool, is_counted: bool, in_loader: bool) -> None:
+        name = _AS_CALLED.get(site.outermost) or (site.outermost or "").rpartition("::")[2][:100]
+        name = "cpu" if name == "to" and copy and not copy.upload else name
+        fresh = Call(
+            name,
+            "wait" if not copy else "upload" if copy.upload else "download",
+            site.place.location,
+            0.0,
+            blocking=False,
+            pinned=bool(copy and copy.pinned),
+            inside=site.place.inside,
+            in_loader=in_loader and copy is not None,
+        )
+        key = (name, fresh.kind, fresh.location)
+        call, share = self._calls.get(key, fresh), (not is_counted) / (self._window.steps or 1)
+        self._calls[key] = replace(
+            call,
+            count=(call.count or 0.0) + share,
+            size=call.size + share * (copy.size if copy else 0),
+            copy_seconds=call.copy_seconds + share * (copy.length / 1e6 if copy else 0),
+            blocking=call.blocking or blocks,
+        )
+
+    def _costs(self) -> tuple[Cost, ...]:
+        """For one step, or as shares of a window that has no steps."""
+        unit = 1e6 * self._window.steps or self._window.length
+        lines: dict[tuple[Kind, Location | None], list[tuple[Place, float, float]]] = {}
+        for (kind, place), (time, idle) in self._totals.items():
+            lines.setdefault((kind, place.location), []).append((place, time / unit, idle / unit))
+        costs = (_cost(kind, location, parts) for (kind, location), parts in lines.items())
+        return tuple(sorted(costs, key=lambda cost: -cost.idle))
+
+
+def _cost(kind: Kind, location: Location | None, parts: Sequence[tuple[Place, float, float]]) -> Cost:
+    seconds = sum(time for _, time, _ in parts)
+    alike: dict[Place, float] = collections.defaultdict(float)
+    for place, time, _ in parts:
+        alike[Place(inside=place.inside, activity=place.activity)] += time
+    usual = next((place for place, time in alike.items() if time > seconds / 2), NOWHERE)
+    in_model = sum(time for place, time, _ in parts if place.module) > seconds / 2
+    idle = sum(idle for _, _, idle in parts)
+    phase = "forward" if in_model else ""
+    return Cost(kind, location, seconds, idle, inside=usual.inside, activity=usual.activity, phase=phase)

@@ -1,0 +1,1 @@
+"""Reads what torch.profiler writes, in little memory."""
