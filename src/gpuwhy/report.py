@@ -57,6 +57,11 @@ class Finding:
     def is_problem(self) -> bool:
         return self.severity != "info"
 
+    @property
+    def gain(self) -> float | None:
+        """That which its fix is expected to give, or else the ceiling."""
+        return self.data.get("expected_speedup") or self.data.get("speedup")
+
     def assuming(self, assumption: str) -> Finding:
         """The same finding as only likely. The short report shows the assumption after the key evidence."""
         key, rest = self.evidence[: self.key_evidence], self.evidence[self.key_evidence :]
@@ -81,6 +86,21 @@ class LineShare:
     location: Location | None
     in_worker: bool = False
     inside: str | None = None  # the library function that the line was mostly in
+
+
+@dataclass(frozen=True)
+class GpuShare:
+    """The share of the summed kernel time that some operators take. The other fields describe the costliest of them."""
+
+    name: str
+    share: float
+    kind: str
+    location: Location | None
+    module: str | None
+    shapes: tuple[tuple[int, ...], ...] | None
+    dtype: str | None
+    tflops: float | None
+    peak_tflops: float | None
 
 
 @dataclass(frozen=True)
@@ -163,6 +183,11 @@ class Report:
     differences: tuple[Mapping[str, Any], ...] = ()  # between the two runs of `compare`
     table: Table | None = None
     picture: Callable[[], Picture] | None = field(default=None, repr=False, compare=False)  # made only for a page
+    # GPU time, where the operators were timed. The largest come first.
+    operators: tuple[GpuShare, ...] = ()
+    gpu_kinds: tuple[GpuShare, ...] = ()
+    gpu_lines: tuple[GpuShare, ...] = ()
+    gpu_modules: tuple[GpuShare, ...] = ()
 
     @property
     def has_error(self) -> bool:

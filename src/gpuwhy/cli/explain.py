@@ -4,14 +4,18 @@ import argparse
 import gc
 import os
 import sys
-from typing import BinaryIO, Iterator
+from typing import TYPE_CHECKING, BinaryIO, Iterator
 
 from gpuwhy.cli import output
 from gpuwhy.errors import GpuwhyError
 
-SUMMARY = "say what a pasted error, log or tool's output means"
+if TYPE_CHECKING:
+    from gpuwhy.report import Report
+
+SUMMARY = "say what an error, a log, a tool's output or a profiler's trace means"
 EXAMPLES = (
     "gpuwhy explain train.log",
+    "gpuwhy explain trace.json.gz",
     "nvidia-smi | gpuwhy explain",
     "gpuwhy explain error.txt env.txt --format markdown",
 )
@@ -19,7 +23,10 @@ EXAMPLES = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="text files or notebooks, read as one (default, or -: standard input)"
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="text files or notebooks, read as one; or traces, or their folder (default, or -: standard input)",
     )
     output.add_arguments(parser)
 
@@ -29,11 +36,29 @@ def main(options: argparse.Namespace) -> int:
     output.refuse_to_overwrite(names, options)
     gc.disable()  # looking for cycles among the imports is a noticeable part of a short run
     try:
-        from gpuwhy.reports.explain.report import explain_blocks
-
-        return output.emit(explain_blocks(block for name in names for block in _blocks(name)), options)
+        return output.emit(_report(names, options), options)
     finally:
         gc.enable()
+
+
+def _report(names: list[str], options: argparse.Namespace) -> Report:
+    from gpuwhy.parse.trace.files import traces_in
+
+    traces = [[] if name == "-" else traces_in(name) for name in names]
+    if all(traces):
+        from gpuwhy.reports.trace.report import explain_files
+
+        paths = [path for found in traces for path in found]
+        output.refuse_to_overwrite(paths, options)
+        return explain_files(paths)
+    if any(traces):
+        other = names[traces.index([])]
+        raise GpuwhyError(f"{other[:200]} is no readable trace, and traces cannot be explained together with text.")
+    from gpuwhy.reports.explain.report import explain_blocks
+
+    blocks = (block for name in names for block in _blocks(name))
+    is_json = len(names) == 1 and names[0].lower().endswith(".json")
+    return explain_blocks(blocks, names[0] if is_json else None)
 
 
 def _blocks(name: str) -> Iterator[str]:
@@ -49,7 +74,7 @@ def _blocks(name: str) -> Iterator[str]:
                 yield from source.blocks_of_stream(file, name)
     except OSError as error:
         hint = " To explain the words themselves, run `gpuwhy explain` and paste them." * (" " in name)
-        reason = "it is a folder" if os.path.isdir(name) else error.strerror
+        reason = "it is a folder, with no trace of torch.profiler in it" if os.path.isdir(name) else error.strerror
         raise GpuwhyError(f"cannot read {name[:200]}: {reason}.{hint}") from error
     yield "\n"
 

@@ -13,6 +13,7 @@ from gpuwhy.facts.origins import Origin
 from gpuwhy.location import Location
 
 MANY_COPIES = 8  # from one line in one step
+TRACE = "trace"  # as the source of a GPU utilization
 
 # What the job's thread was doing. "waiting" is a call that waits for the GPU; "computing" is the model, on the CPU.
 Kind = Literal["loading", "copying", "launching", "waiting", "debugging", "computing", "other"]
@@ -176,6 +177,11 @@ class Period:
     threads: int = 0  # the most that had work at once
 
     @property
+    def sees_short_kernels(self) -> bool:
+        """Samples of the queue alone miss them."""
+        return "NVML" in self.busy_source or self.busy_source == TRACE
+
+    @property
     def serves(self) -> bool:
         return self.waiting is not None
 
@@ -290,6 +296,7 @@ class Job:
     framework: str | None = None  # that drives the steps
     notes: tuple[Note, ...] = ()
     config: Mapping[str, Location] = field(default_factory=dict)  # the entries of a framework's config file
+    profiled: bool = False  # it was measured under a profiler, which slows the host
     threaded: bool = False  # several threads call the model, as in a server
     notebook: bool = False
     never_moves: bool = False  # the source that calls the model was read, and sends nothing to a device

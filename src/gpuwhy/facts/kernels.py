@@ -54,6 +54,7 @@ class GpuWork:
     operators: tuple[Operator, ...]  # the longest first; if they were not timed, the most FLOPs first
     kernel_seconds: float | None = None  # in which some kernel ran, in the whole window and not for one step
     exposed_communication: float | None = None  # the share of the window in which only a collective ran
+    exposed_copies: float | None = None  # the share in which only a copy ran
     transposing: float | None = None  # seconds in kernels that change the layout for a convolution
     reduced_backwards: float | None = None  # backward passes that exchange gradients, for each optimizer step
 

@@ -22,7 +22,10 @@ _PICTURE = (
 _KINDS = (
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0\0\0\0|II\*\0|MM\0\*|.{4}ftyp(?:hei|avi|mif)", _PICTURE),
     (rb"%PDF-", "is a PDF, not text. Copy the text out of it."),
-    (rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", "is compressed. Unpack it first, or pipe it in through zcat."),
+    (
+        rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
+        "is compressed, and not a trace from torch.profiler. Unpack it first, or pipe it in through zcat.",
+    ),
     (rb"PK\x03\x04", "is a zip archive (or a checkpoint, document or workbook), not text. Give the log or a CSV."),
 )
 
@@ -31,6 +34,12 @@ def too_large(name: str) -> GpuwhyError:
     return GpuwhyError(
         f"{name} is larger than the limit of {MAX_SIZE // 1_000_000} MB. Give its end, where the error is: "
         "`tail -c 100000000 FILE | gpuwhy explain`."
+    )
+
+
+def foreign_json(name: str, why: str) -> GpuwhyError:
+    return GpuwhyError(
+        f"{name} is JSON, but not a trace from torch.profiler: {why}. `prof.export_chrome_trace(path)` writes one."
     )
 
 

@@ -17,12 +17,14 @@ def lines(report: Report) -> tuple[LineShare, ...]:
 
 
 def is_minor(finding: Finding, report: Report) -> bool:
-    """Whether it gets one line: a remark beside a problem, or a small gain beside a large one."""
+    """Whether it gets one line: a remark beside a problem or a larger gain, or a small gain beside a large one."""
     if not finding.is_problem:
-        return any(other.is_problem for other in report.findings)
+        largest = max(report.findings, key=lambda other: other.gain or 0.0)
+        is_largest = finding is largest and finding.gain
+        return not is_largest and any(other.is_problem or other.gain for other in report.findings)
     first = next(other for other in report.findings if other.is_problem)
-    own, largest = _lost(finding), _lost(first)
-    return finding.severity == "warning" and own is not None and largest is not None and own < SMALL_GAIN * largest
+    own, most = _lost(finding), _lost(first)
+    return finding.severity == "warning" and own is not None and most is not None and own < SMALL_GAIN * most
 
 
 def _lost(finding: Finding) -> float | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Iterator, Sequence
 
 from gpuwhy.location import file_name
@@ -33,13 +33,24 @@ class Listing:
     trouble: str | None = None
 
     @property
+    def widest(self) -> float:
+        return max(row.share for row in self.rows)
+
+    @property
     def name(self) -> str:
         return file_name(self.file) if self.file else "No line of yours"
 
 
-def listings(report: Report, picture: Picture | None) -> list[Listing]:
+def gpu_listings(report: Report, picture: Picture | None) -> list[Listing]:
+    """Only of lines whose text is known, which a trace does not hold."""
+    lines = [
+        LineShare(row.share, row.kind, row.location) for row in report.gpu_lines if row.location and row.location.code
+    ]
+    return listings(replace(report, findings=()), picture, lines)
+
+
+def listings(report: Report, picture: Picture | None, lines: Sequence[LineShare]) -> list[Listing]:
     """The file that costs most comes first."""
-    lines = picture.lines if picture else report.lines
     sources = {source.file: source for source in picture.sources} if picture else {}
     placed = [line.location for line in lines if line.location and line.location.line]
     for file in dict.fromkeys(place.file for place in placed):

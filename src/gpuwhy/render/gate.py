@@ -36,6 +36,7 @@ def _secrets(report: Report, picture: Picture | None) -> Secrets:
 
 def _quoted_lines(report: Report) -> Iterator[str]:
     places = [*(finding.location for finding in report.findings), *(line.location for line in report.lines)]
+    places += [row.location for row in report.gpu_lines]
     yield from (place.code for place in places if place and place.code)
     yield from (edit.code for finding in report.findings if finding.fix for edit in finding.fix.edits)
 

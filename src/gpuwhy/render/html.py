@@ -14,7 +14,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from gpuwhy import units
-from gpuwhy.render import charts, excerpts, gate, plain
+from gpuwhy.render import charts, excerpts, gate, gpu_time, plain
 from gpuwhy.version import __version__
 
 if TYPE_CHECKING:
@@ -42,7 +42,6 @@ def _view(report: Report) -> dict[str, Any]:
     picture, unknown = _picture(report)
     report = replace(report, unknown=(*report.unknown, *unknown))
     report, picture = gate.passed(report, picture), picture and gate.passed_picture(report, picture)
-    listings = excerpts.listings(report, picture)
     return {
         "report": report,
         "unknown": report.unknown,
@@ -51,8 +50,9 @@ def _view(report: Report) -> dict[str, Any]:
         "figures": charts.figures(report.metrics),
         "timeline": picture and charts.timeline(picture.timeline),
         "plots": charts.plots(picture) if picture else (),
-        "listings": listings,
-        "widest": max((row.share for listing in listings for row in listing.rows), default=0),
+        "listings": excerpts.listings(report, picture, picture.lines if picture else report.lines),
+        "gpu_listings": excerpts.gpu_listings(report, picture),
+        "gpu_time": gpu_time.tables(report),
         "idle": report.metrics.get("gpu_busy") is not None,
         "ranks": charts.ranks(report.ranks),
     }

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Iterable, Iterator, TextIO
 
 from gpuwhy.location import file_name
-from gpuwhy.render import plain
+from gpuwhy.render import gpu_time, plain
 from gpuwhy.render.redact import Redactor
 from gpuwhy.report import Finding, Report
 from gpuwhy.version import __version__
@@ -40,6 +40,7 @@ def write(report: Report, stream: TextIO) -> None:
     scrub = Scrub(report)
     blocks = [f"### gpuwhy report: {report.status}", _prose(scrub(report.verdict))]
     figures = [*map(scrub, _figures(report)), *_lines(report, scrub)]
+    figures += map(scrub.code, gpu_time.lines({"GPU time": gpu_time.brief(report)}))
     blocks += [f"Figures:\n{_fenced(figures)}"] if figures else []
     for number, finding in enumerate(report.findings, 1):
         blocks += _finding(number, finding, scrub)

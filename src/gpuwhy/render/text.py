@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Callable, Sequence, TextIO
 
 from gpuwhy.probe.secrets import Secrets
 from gpuwhy.prose import clipped
-from gpuwhy.render import brief, plain
+from gpuwhy.render import brief, gpu_time, plain
 from gpuwhy.report import Finding, LineShare, Report
 
 if TYPE_CHECKING:
@@ -88,6 +88,7 @@ def write(report: Report, stream: TextIO, verbose: bool = False) -> None:
     _figures(page, report, verbose)
     lines = report.lines if verbose else brief.lines(report)
     _lines(page, report, lines)
+    _gpu_time(page, gpu_time.lines(gpu_time.tables(report) if verbose else {"GPU time": gpu_time.brief(report)}))
     problems = [finding for finding in report.findings if finding.is_problem]
     leads = [f"{number}. " for number in range(1, len(problems) + 1)]
     remarks = [finding for finding in report.findings if not finding.is_problem]
@@ -145,6 +146,13 @@ def _lines(page: Page, report: Report, lines: Sequence[LineShare]) -> None:
         page.line(head, (place, "cyan"), "  " + clipped(code, room))
 
 
+def _gpu_time(page: Page, rows: Sequence[str]) -> None:
+    if rows:
+        page.line()
+    for row in rows:
+        page.line("  " + clipped(row, max(page.width, page.table_width or len(row) + 2) - 2))
+
+
 def _heading(page: Page, finding: Finding, lead: str, summary: str) -> None:
     tag = finding.id if finding.confidence == "measured" else f"{finding.id}, likely"
     colour = COLOURS.get(finding.severity, "")
@@ -159,7 +167,7 @@ def _body(page: Page, finding: Finding, indent: str) -> None:
     if not finding.fix:
         return
     if finding.fix.text:
-        page.prose(finding.fix.text, f"{indent}{'Fix' if finding.is_problem else 'Note':<8}")
+        page.prose(finding.fix.text, f"{indent}{'Fix' if finding.is_problem or finding.gain else 'Note':<8}")
     for edit in finding.fix.edits:
         place = f"{edit.location}  " if edit.location else ""
         first, *rest = edit.code.split("\n")

@@ -26,15 +26,17 @@ def finding(rule: Rule, facts: Facts, period: Period, costs: tuple[Cost, ...], r
     if gain < MIN_GAIN:
         return None
     top, whose = costs[0], "the time in which it has a request" if period.serves else "the time"
+    profiled = bool(facts.job and facts.job.profiled)
+    where = f", most of all at {top.location or 'a line of library code'}{speed.where(top)}"
     return Finding(
         rule.id,
         "warning",
-        "likely" if period.threads > 1 or "NVML" not in period.busy_source else "measured",
+        "likely" if period.threads > 1 or not period.sees_short_kernels or profiled else "measured",
         # Threads also lose time to one another, and that loss would go too.
         f"{rule.title}." + f" Up to {times(gain)} faster." * (period.threads < 2),
         (
-            f"The GPU is idle there for {idle / period.working:.0%} of {whose}, most of all at "
-            f"{top.location or 'a line of library code'}{speed.where(top)}.",
+            f"The GPU is idle there for {idle / period.working:.0%} of {whose}"
+            f"{where if top.location or not profiled else ''}.",
         ),
         top.location,
         remedy.as_fix(facts),

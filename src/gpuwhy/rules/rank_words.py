@@ -25,6 +25,8 @@ def named(numbers: Iterable[int]) -> str:
 def place(group: Group, numbers: Iterable[int]) -> str:
     wanted = set(numbers)
     hosts = {rank.host for rank in group.ranks if rank.number in wanted}
+    if hosts == {""}:  # a trace does not name its node
+        return f"of {group.world:,}"
     return f"on node {min(hosts)}" if len(hosts) == 1 else f"on {len(hosts):,} nodes"
 
 

@@ -59,6 +59,7 @@ def finding(
     """The ceiling joins the summary unless the remedy has a gain of its own, or the ceiling is not `bounded`."""
     unseen = slowdown.timing.busy is None and slowdown.job.device != "cpu"  # a GPU whose queue cannot be watched
     coarse = facts.machine.system == "windows" and slowdown.seconds < SHORT_LINE
+    sure = sure and not (slowdown.job.profiled and slowdown.top.kind in ("launching", "waiting", "other"))
     confidence: Confidence = "measured" if sure and not unseen and not coarse else "likely"
     ceiling = f"Up to {times(slowdown.gain)} faster without that." if bounded else ""
     in_code = slowdown.top.kind not in ("loading", "launching") and not (remedy.settings or remedy.commands)

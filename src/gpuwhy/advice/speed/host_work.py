@@ -25,6 +25,7 @@ _BY_ACTIVITY: dict[Activity | None, str] = {
     "reading": "Read it once, before the loop, or less often.",
     "torch": "Do this less often, or with tensors on the GPU if they are on the CPU.",
 }
+FIND_THE_LINE = Remedy("Put `gpuwhy run` before the job's command: it names the line, and what to change.")
 _IN_MODEL = "Write this part of the forward pass with torch operations on the GPU, or compute it beforehand."
 
 
@@ -36,6 +37,8 @@ def for_line(cost: Cost) -> Remedy:
 
 def for_step(job: Job, cost: Cost) -> Remedy:
     code = (cost.location and cost.location.code) or ""
+    if job.profiled and not cost.location:
+        return FIND_THE_LINE
     if cost.activity == "saving" and not re.search("save|dump", code):
         framework = frameworks.named(job.framework)
         return Remedy(framework.saving, alternatives=framework.saving_more)

@@ -77,6 +77,9 @@ def _larger_batch(job: Job) -> Remedy:
         order = "put inputs of like length together" if job.trains else "sort the inputs by length"
         action = f"Raise the batch size ({option}) a little at a time, and {order}: padding can make it slower."
         return Remedy(action, cautions=cautions)
+    if job.profiled:  # a trace does not show whether the inputs are padded
+        padding = "If the inputs differ in length, put like ones together: padding can make it slower."
+        return Remedy("Give each step a larger batch.", cautions=(padding, *cautions))
     ratio = batch_ratio(job, now, ROOM)[0] if now and job.memory.max_batch else 1
     settings = _batch_settings(job, ratio * now) if now and ratio > 1 else ()
     if not settings or _gain_of_batch(job, ratio)[0] < gains.MIN_GAIN:

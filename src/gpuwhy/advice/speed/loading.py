@@ -56,6 +56,8 @@ _REMOTE = "Copy the data to a local SSD, or pack its small files into a few larg
 
 def for_wait(facts: Facts, loading: Loading) -> Remedy:
     loader = loading.loader
+    if loading.slowdown.job.profiled:
+        return _unchecked_workers() if loader else unmeasured()
     if not loader:
         return _without_loader(facts, loading)
     if loading.in_sampler:
@@ -70,6 +72,15 @@ def for_wait(facts: Facts, loading: Loading) -> Remedy:
             tune_options=(),
         )
     return _by_workers(facts, loading, loader)
+
+
+def _unchecked_workers() -> Remedy:
+    """For a loader with none, where neither its dataset nor the cores were seen."""
+    return replace(
+        unmeasured(),
+        action="If CPU cores are idle, give the DataLoader workers, such as `num_workers=4`.",
+        cautions=("`gpuwhy run` checks that the dataset allows them, and says how many.",),
+    )
 
 
 def _by_workers(facts: Facts, loading: Loading, loader: Loader) -> Remedy:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Hashable, Iterator, NamedTuple
 
 from gpuwhy.errors import GpuwhyError
+from gpuwhy.parse.source import foreign_json
 from gpuwhy.parse.trace import stream
 from gpuwhy.parse.trace.spans import RUN, Spans
 from gpuwhy.parse.trace.stream import Arguments, Device, Distributed, Event
@@ -87,7 +88,12 @@ class _Sorter:
             if event.ph != "X":
                 continue
             category, start, length, name = categories.get(event.cat or ""), event.ts, event.dur, event.name or ""
-            if category is None or start is None or length is None or not (0 <= length < LONGEST and abs(start) < LATEST):
+            if (
+                category is None
+                or start is None
+                or length is None
+                or not (0 <= length < LONGEST and abs(start) < LATEST)
+            ):
                 if len(self.others) < 100:
                     self.others.update((event.pid, event.cat))
                 continue
@@ -136,9 +142,9 @@ def _size(args: Arguments) -> int:
 
 def _without_kernels(name: str, labels: list[Label], others: set[object]) -> GpuwhyError:
     if "CPU functions" in others:
-        return stream.foreign(name, "it is from the legacy torch.autograd.profiler, which records no kernels")
+        return foreign_json(name, "it is from the legacy torch.autograd.profiler, which records no kernels")
     if not labels:
-        return stream.foreign(name, "it has none of PyTorch's operators or kernels")
+        return foreign_json(name, "it has none of PyTorch's operators or kernels")
     if any(re.match("mtia|xpu|mps|privateuse", str(other)) for other in others):
         return GpuwhyError(f"{name} is from another kind of accelerator. gpuwhy reads traces of NVIDIA and AMD GPUs.")
     if any(label.category == CALL and "Launch" in label.name for label in labels):

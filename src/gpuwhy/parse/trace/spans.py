@@ -30,4 +30,4 @@ class Spans:
 
     def __iter__(self) -> Iterator[Span]:
         self.pack(1)
-        return heapq.merge(*(zip(*run) for run in self._runs))  # type: ignore[arg-type]
+        return heapq.merge(*(zip(*run) for run in self._runs))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import re
-from typing import Any, Iterator, List, Optional, Union
+from typing import Any, Iterator, List
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from gpuwhy.errors import GpuwhyError
+from gpuwhy.parse.source import foreign_json
 from gpuwhy.parse.trace.files import cut_off
 
 BATCH = 1 << 21  # characters
@@ -24,13 +25,13 @@ _NOTHING = Raw(b"null")
 
 
 class Arguments(Struct, gc=False):
-    correlation: Optional[int] = None
-    device: Union[int, str, None] = None
+    correlation: int | None = None
+    device: int | str | None = None
     size: Any = field(default=None, name="bytes")
-    order: Optional[int] = field(default=None, name="External id")
-    sequence: Optional[int] = field(default=None, name="Sequence number")
-    forward_thread: Optional[int] = field(default=None, name="Fwd thread id")
-    stack: Optional[str] = field(default=None, name="Call stack")
+    order: int | None = field(default=None, name="External id")
+    sequence: int | None = field(default=None, name="Sequence number")
+    forward_thread: int | None = field(default=None, name="Fwd thread id")
+    stack: str | None = field(default=None, name="Call stack")
     shapes: Raw = field(default=_NOTHING, name="Input Dims")
     types: Raw = field(default=_NOTHING, name="Input type")
     values: Raw = field(default=_NOTHING, name="Concrete Inputs")
@@ -40,33 +41,33 @@ class Event(Struct, gc=False):
     """Times are in microseconds."""
 
     ph: str = ""
-    cat: Optional[str] = None
-    name: Optional[str] = None
-    pid: Union[int, str, None] = None
-    tid: Union[int, str, None] = None
-    ts: Optional[float] = None
-    dur: Optional[float] = None
-    args: Optional[Arguments] = None
+    cat: str | None = None
+    name: str | None = None
+    pid: int | str | None = None
+    tid: int | str | None = None
+    ts: float | None = None
+    dur: float | None = None
+    args: Arguments | None = None
 
 
 class Device(Struct, rename="camel"):
-    id: Optional[int] = None
-    name: Optional[str] = None
-    total_global_mem: Optional[int] = None
-    compute_major: Optional[int] = None
-    compute_minor: Optional[int] = None
-    warp_size: Optional[int] = None
+    id: int | None = None
+    name: str | None = None
+    total_global_mem: int | None = None
+    compute_major: int | None = None
+    compute_minor: int | None = None
+    warp_size: int | None = None
 
 
 class Distributed(Struct):
-    rank: Optional[int] = None
-    world_size: Optional[int] = None
+    rank: int | None = None
+    world_size: int | None = None
 
 
 class Document(Struct, rename="camel"):
-    trace_events: List[Event] = []
-    device_properties: Optional[List[Device]] = None
-    distributed_info: Optional[Distributed] = None
+    trace_events: list[Event] = []
+    device_properties: list[Device] | None = None
+    distributed_info: Distributed | None = None
 
 
 _EVENTS, _DOCUMENT = (msgspec.json.Decoder(form, strict=False) for form in (List[Event], Document))
@@ -94,7 +95,7 @@ def parts_of(blocks: Iterator[str], name: str) -> Iterator[Document]:
         text = "".join([head or "", *held]).strip("\ufeff \t\r\n")
         yield _last(text, name)
     except (msgspec.ValidationError, RecursionError) as error:
-        raise foreign(name, f"its events have another form ({str(error)[:100]})") from error
+        raise foreign_json(name, f"its events have another form ({str(error)[:100]})") from error
 
 
 def _whole_events(text: str) -> tuple[list[Event], str]:
@@ -137,9 +138,3 @@ def _valid(found: re.Match[str]) -> str:
 
 def _damaged(name: str) -> GpuwhyError:
     return GpuwhyError(f"{name} begins as a trace, but is damaged: part of it is not valid JSON. Export it again.")
-
-
-def foreign(name: str, why: str) -> GpuwhyError:
-    return GpuwhyError(
-        f"{name} is JSON, but not a trace from torch.profiler: {why}. `prof.export_chrome_trace(path)` writes one."
-    )

@@ -85,6 +85,28 @@ def _by_text(job: Job) -> dict[tuple[str, object], LineShare]:
     return lines
 
 
+@dataclass(frozen=True)
+class OperatorChange:
+    """Seconds of a step that the GPU spends in one operator."""
+
+    name: str
+    a: float
+    b: float
+
+
+def operator_changes(a: Job, b: Job, scale: float) -> list[OperatorChange]:
+    """The largest first, where the operators of both runs were timed."""
+    if not (a.work and a.work.seconds and b.work and b.work.seconds):
+        return []
+    times: dict[str, list[float]] = {}
+    for side, work in enumerate((a.work, b.work)):
+        for one in work.operators:
+            times.setdefault(one.name, [0.0, 0.0])[side] += one.seconds or 0.0
+    least = NOTABLE * max(a.work.seconds, b.work.seconds * scale)
+    large = [OperatorChange(name, old, new) for name, (old, new) in times.items() if abs(new * scale - old) >= least]
+    return sorted(large, key=lambda one: -abs(one.b * scale - one.a))[:MOST_LINES]
+
+
 def only_in(report: Report, other: Report) -> Sequence[Finding]:
     """Its problems that the other run lacks. A run that was too short to judge lacks none."""
     known = {finding.id for finding in other.findings}

@@ -6,7 +6,7 @@ import re
 from typing import Sequence
 
 from gpuwhy.report import Finding
-from gpuwhy.reports.compare.differences import Change, LineChange
+from gpuwhy.reports.compare.differences import Change, LineChange, OperatorChange
 from gpuwhy.reports.compare.speed import Speeds
 from gpuwhy.reports.compare.traits import LABELS, Part
 from gpuwhy.units import duration, times
@@ -19,7 +19,13 @@ _COMMON_NOUN = re.compile("batch|computer|dataset|driver|file|framework|GPU|inpu
 AS_RATIO = 1.5
 
 
-def verdict(speeds: Speeds, changes: Sequence[Change], lines: Sequence[LineChange], straggler: Finding | None) -> str:
+def verdict(
+    speeds: Speeds,
+    changes: Sequence[Change],
+    lines: Sequence[LineChange],
+    straggler: Finding | None,
+    operators: Sequence[OperatorChange] = (),
+) -> str:
     """`straggler` is the rank-straggler finding, if only the slower run has it."""
     ratio, faster = max(speeds.speedup, 1 / speeds.speedup), speeds.speedup > 1
     if not speeds.significant:
@@ -35,6 +41,9 @@ def verdict(speeds: Speeds, changes: Sequence[Change], lines: Sequence[LineChang
     fitting = [one for one in changes if set(parts) & set(one.trait.affects) and one.could_make(faster)]
     if fitting:
         return f"{head}{where}, most likely because {_in_words(fitting[0])}."
+    operator = next((one for one in operators if (one.b * speeds.scale < one.a) == faster), None)
+    if operator and parts == ("gpu",):
+        return f"{head}{where}, most of all because {_of_operator(operator)}."
     if any(change.trait.name == "arguments" for change in changes):
         return f"{head}{where}; it was given other arguments, and no recorded setting or version explains it."
     return f"{head}{where}, and no recorded setting or version explains it."
@@ -56,6 +65,12 @@ def _where(speeds: Speeds, lines: Sequence[LineChange], faster: bool) -> tuple[t
     parts: tuple[Part, ...] = ("gpu", "cpu") if line.kind == "computing" else (_PARTS.get(line.kind, "cpu"),)
     new = f" (which cost nothing in {'B' if faster else 'A'})" * (not min(line.a, line.b))
     return parts, f": {verb} {amount}{'less' if faster else 'longer'} at {line.location}{new}"
+
+
+def _of_operator(change: OperatorChange) -> str:
+    if not change.a or not change.b:
+        return f"only {'A' if change.a else 'B'} runs {change.name}, for {duration(change.a or change.b)} a step"
+    return f"{change.name} went from {duration(change.a)} to {duration(change.b)} a step"
 
 
 def _in_words(change: Change) -> str:

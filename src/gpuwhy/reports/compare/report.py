@@ -12,13 +12,13 @@ from gpuwhy.errors import GpuwhyError
 from gpuwhy.location import Location
 from gpuwhy.report import Finding, Report, Status, Table
 from gpuwhy.reports.compare import differences, reason
-from gpuwhy.reports.compare.differences import Change, LineChange
+from gpuwhy.reports.compare.differences import Change, LineChange, OperatorChange
 from gpuwhy.reports.compare.speed import Speeds, samples_a_step, speeds_of
 from gpuwhy.reports.compare.traits import LABELS, Value
 from gpuwhy.reports.run.report import report_of
 from gpuwhy.units import counted, duration, moment, number
 
-_GROUPS = ("speed", "lines", "findings", "machine", "clocks", "neighbours", "settings", "versions")
+_GROUPS = ("speed", "lines", "operators", "findings", "machine", "clocks", "neighbours", "settings", "versions")
 NOTABLE_BUSY = 0.1
 
 
@@ -56,13 +56,15 @@ def _compared(a: _Run, b: _Run) -> Report:
     lines = differences.line_changes(a.subject.job, b.subject.job, speeds.scale) if speeds else []
     came, went = differences.only_in(b.report, a.report), differences.only_in(a.report, b.report)
     rows = [*_speed_rows(a, b, speeds), *map(_line_row, lines), *_finding_rows(came, went), *map(_trait_row, changes)]
+    operators = differences.operator_changes(a.subject.job, b.subject.job, speeds.scale) if speeds else []
+    rows += map(_operator_row, operators)
     rows.sort(key=lambda row: _GROUPS.index(row.group))
     if came and came[0].severity == "error":
         verdict = f"B has an error that A had not: {came[0].summary}"
     elif speeds:
         slower = went if speeds.speedup > 1 else came
         straggler = next((finding for finding in slower if finding.id == "rank-straggler"), None)
-        verdict = reason.verdict(speeds, changes, lines, straggler)
+        verdict = reason.verdict(speeds, changes, lines, straggler, operators)
     else:
         verdict = _without_speed(a, b, changes)
     return Report(
@@ -122,6 +124,12 @@ def _line_row(line: LineChange) -> _Row:
     before, now = (duration(seconds) if seconds >= 5e-5 else "none" for seconds in (line.a, line.b))
     values = round(line.a * 1000, 3), round(line.b * 1000, 3)
     return _Row("lines", f"time lost at {line.location or 'library code'}", values, (before, now), line.location)
+
+
+def _operator_row(change: OperatorChange) -> _Row:
+    before, now = (duration(seconds) if seconds else "none" for seconds in (change.a, change.b))
+    values = round(change.a * 1000, 3), round(change.b * 1000, 3)
+    return _Row("operators", f"GPU time in {change.name}", values, (before, now))
 
 
 def _finding_rows(came: Sequence[Finding], went: Sequence[Finding]) -> Iterator[_Row]:

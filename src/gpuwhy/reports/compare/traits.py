@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from statistics import median
 from typing import Iterator, Literal, Union
 
+from gpuwhy.analyse.kernels.breakdown import usual
 from gpuwhy.analyse.process import Subject
 from gpuwhy.facts.job import Job, Loader
+from gpuwhy.facts.kernels import PRODUCTS, GpuWork
 from gpuwhy.probe import environment
 
 Value = Union[str, int, float, bool, None]
@@ -41,6 +44,7 @@ def traits_of(subject: Subject) -> list[Trait]:
     job, variables = subject.job, list(_variables(subject))
     return [
         *_gpu(subject),
+        *_operators(job),
         *_modes(job),
         *_loaders(job),
         *_work(subject),
@@ -69,6 +73,26 @@ def _gpu(subject: Subject) -> Iterator[Trait]:
     yield Trait("clocks", "throttling", (", ".join(usual) or "none") if known else None)
     heat = [reading.temperature for reading in working if reading.temperature]
     yield Trait("clocks", "GPU temperature", round(median(heat)) if heat else None, tolerance=10, unit=" C")
+
+
+def _operators(job: Job) -> Iterator[Trait]:
+    if not job.work:
+        return
+    products = job.work.of(*PRODUCTS)
+    yield Trait("settings", "type of the arithmetic", usual(products, lambda one: one.arithmetic), ("gpu",))
+    yield Trait("settings", "attention", _attention(job.work), ("gpu",))
+    yield Trait("settings", "gradient checkpointing", any(model.checkpointed for model in job.models), OF_TORCH, -1)
+
+
+def _attention(work: GpuWork) -> str | None:
+    fused = next((one.name for one in work.of("attention") if not one.backward), None)
+    if fused:
+        return re.sub(r"^aten::_?(scaled_dot_product_(?!attention))?", "", fused)
+    return (
+        "matmul and softmax"
+        if any("softmax" in one.name and len(next(iter(one.shapes), ())) > 2 for one in work.operators)
+        else None
+    )
 
 
 def _modes(job: Job) -> Iterator[Trait]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from statistics import fmean
 from typing import Any, Iterator, Sequence
 
@@ -15,7 +16,7 @@ from gpuwhy.parse.paste import Paste
 from gpuwhy.probe.secrets import Secrets
 from gpuwhy.report import Finding, Report, Series
 from gpuwhy.rules import RULES, group_of
-from gpuwhy.rules.partial.assessment import COLLECT_ENV, RUN, Answer, assess, next_step, objection, quoting
+from gpuwhy.rules.partial.assessment import COLLECT_ENV, NOTHING, RUN, Answer, assess, next_step, objection, quoting
 from gpuwhy.rules.partial.findings import judge_with_clues, unexplained_failure
 
 MAX_PLOTS = 8
@@ -50,7 +51,20 @@ def explain(text: str) -> Report:
     return explain_blocks(source.blocks_of_text(text))
 
 
-def explain_blocks(blocks: Iterator[str]) -> Report:
+def explain_blocks(blocks: Iterator[str], json_file: str | None = None) -> Report:
+    """A `json_file` in which nothing is recognised was probably meant to be a trace."""
+    first = next(blocks, "")
+    if source.is_trace(first):
+        from gpuwhy.reports.trace.report import explain_text
+
+        return explain_text(chain([first], blocks))
+    report = _of_text(chain([first], blocks))
+    if json_file and report.verdict.startswith(NOTHING) and first.lstrip().startswith(("{", "[")):
+        raise source.foreign_json(json_file, 'it has no "traceEvents", nor anything else that gpuwhy knows')
+    return report
+
+
+def _of_text(blocks: Iterator[str]) -> Report:
     text, whole = sift.excerpt(blocks)
     written = reports.without_advice(text, RULES)
     filtered = Secrets({}).in_text(clean(written))  # first, since a quote may part a secret from its name

@@ -13,6 +13,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
 from gpuwhy.report import Report, status_of
 from gpuwhy.reports.run import programs, ranks, wording
+from gpuwhy.reports.run.gpu_time import with_gpu_time
 from gpuwhy.reports.run.installed import with_command
 from gpuwhy.reports.run.lines import lines_of
 from gpuwhy.reports.run.picture import picture_of
@@ -54,6 +55,7 @@ def _of_program(found: Sequence[Subject], folders: Sequence[Path]) -> Report:
         lines=lines_of(job),
         picture=partial(picture_of, found[0], findings),
     )
+    report = with_gpu_time(report, job)
     return ranks.with_ranks(report, facts.group, found[0], folders) if facts.group else report
 
 

@@ -14,6 +14,7 @@ from gpuwhy.facts.ranks import Group
 from gpuwhy.probe.names import MIN_STEPS
 from gpuwhy.prose import uncapitalised
 from gpuwhy.report import Finding
+from gpuwhy.reports.run import gain
 from gpuwhy.reports.run.startup import startup_in_words
 from gpuwhy.rules import RULES, SPEED
 from gpuwhy.rules.health import doubt_about_end, is_starved
@@ -23,7 +24,7 @@ from gpuwhy.units import counted, duration
 NOTABLE_IDLE = 0.1
 NOTABLE_IMPORTS = 0.5  # seconds
 _NAMES = ("Accelerate", "CUDA", "GPU", "NVIDIA", "PyTorch", "Python", "Slurm", "Task Manager", "Trainer", "Windows")
-_NOT_BY_IDLING = ("gpu-shared", "gpu-throttled", "memory-spill", "emulated-dtype")
+_NOT_BY_IDLING = ("gpu-shared", "gpu-throttled", "memory-spill", "emulated-dtype", "communication-bound")
 
 
 def nothing_seen(run: EmptyRun) -> str:
@@ -86,6 +87,9 @@ def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
         if period.has_time_to_spare:
             return f"{waits}: it has time to spare."
         return f"{waits}. While it has one, GPU utilization is {period.busy / period.working:.0%}."
+    could = gain.in_busy_time(findings, busy)
+    if could and (first or not doubt_about_end(facts)):
+        return f"{runs}{could}."
     if first and busy is not None and 1 - busy >= NOTABLE_IDLE and first.id not in _NOT_BY_IDLING:
         return f"{runs}, but the GPU is idle {1 - busy:.0%} of the time."
     if first:

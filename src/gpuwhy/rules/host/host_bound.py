@@ -25,6 +25,8 @@ def check(facts: Facts) -> Finding | None:
     if period:
         costs = _worst(period.costs_of("other", "loading") if period.serves else period.costs_of("other"))
         remedy = costs and (host_work.for_request(facts, costs[0]) if period.serves else host_work.for_line(costs[0]))
+        if costs and job and job.profiled and not costs[0].location:
+            remedy = host_work.FIND_THE_LINE
         return by_time.finding(RULE, facts, period, costs, remedy) if remedy else None
     if not job:
         return None
@@ -36,12 +38,13 @@ def check(facts: Facts) -> Finding | None:
     top, others = slowdown.top, slowdown.costs[1:3]
     waiter = "The model" if job.device == "cpu" else "The GPU"
     also = f", and then to {' and '.join(str(cost.location) for cost in others)}" if others else ""
+    most = f"Most of it goes to {top.location or 'library code'}{speed.where(top)}{also}."
     return speed.finding(
         RULE.id,
         facts,
         slowdown,
         f"{waiter} waits while the CPU does other work: {slowdown.in_figures}.",
-        (f"Most of it goes to {top.location or 'library code'}{speed.where(top)}{also}.",),
+        (None if job.profiled and not top.location else most,),
         speed.place_of(job, top),
         host_work.for_step(job, top),
         key_evidence=int(bool(top.inside)),

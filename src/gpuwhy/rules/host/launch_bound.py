@@ -22,8 +22,8 @@ FORWARD = 0.1  # the least share of it that the forward lines must have together
 def check(facts: Facts) -> Finding | None:
     job, period = facts.job, by_time.period_of(facts)
     if job and period:
-        # Samples alone miss short kernels, and a server with one request at a time has nothing to batch.
-        if "NVML" not in period.busy_source or gains.is_debugging(job) or (period.serves and period.threads < 2):
+        # A server with one request at a time has nothing to batch.
+        if not period.sees_short_kernels or gains.is_debugging(job) or (period.serves and period.threads < 2):
             return None
         return by_time.finding(RULE, facts, period, period.costs_of("launching"), launches.for_period(period.serves))
     if not job or not job.timing or job.timing.busy is None or gains.is_debugging(job):
@@ -42,6 +42,8 @@ def check(facts: Facts) -> Finding | None:
         return None
     own = _forward_lines(slowdown.costs)
     top = own[0] if own else slowdown.top
+    is_known = top.location is not None or not job.profiled
+    in_loop = is_known and not top.inside and top.seconds > ONE_LINE * sum(cost.seconds for cost in own)
     return speed.finding(
         RULE.id,
         facts,
@@ -49,7 +51,7 @@ def check(facts: Facts) -> Finding | None:
         speed.bottleneck("Launching kernels", slowdown),
         (f"The GPU needs {duration(slowdown.timing.gpu)} to run them.",),
         speed.place_of(job, top),
-        launches.for_step(facts, job, not top.inside and top.seconds > ONE_LINE * sum(cost.seconds for cost in own)),
+        launches.for_step(facts, job, in_loop),
     )
 
 

@@ -89,7 +89,7 @@ def _on_host(group: Group, lag: Lag, slow: Rank, usual: Rank) -> _Cause | None:
         what, line = "Loading", loading.hot.location if loading.hot else loading.place or top.location
     else:
         mine, theirs = top.seconds, _same(top, other).seconds
-        what, line = str(top.location or "Library code"), top.location
+        what, line = str(top.location or ("Work on the CPU" if late.profiled else "Library code")), top.location
     there = duration(theirs) if theirs >= mine / 100 else "next to nothing"
     evidence = f"{what} takes {duration(mine)} a step on rank {slow.number}, and {there} on rank {usual.number}."
     return _Cause(share, evidence, line, _LOADING if loading else _SHARE_OUT, sure=top.kind != "launching")

@@ -39,7 +39,7 @@ def check(facts: Facts) -> Finding | None:
         slowdown,
         "The job keeps synchronizing with the GPU, which then runs out of work.",
         (
-            f"{top.location or 'A library'} {_does(call)}.",
+            f"{top.location or ('It' if slowdown.job.profiled else 'A library')} {_does(call)}.",
             "Other programs hold the cores meanwhile, so on an idle machine the gain may be less." if crowded else None,
             f"The waits take {slowdown.in_figures}.",
         ),

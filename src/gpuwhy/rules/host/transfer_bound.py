@@ -44,12 +44,10 @@ def check(facts: Facts) -> Finding | None:
 
 def _in_words(call: Call) -> str:
     pieces = f" in {number(call.count)} pieces" if call.count and call.count > 1.5 else ""
+    who = call.location or "The job"
     if call.kind == "download":
-        return f"{call.location} brings back {size(call.size)} a step{pieces}."
-    return (
-        f"{call.location} sends {size(call.size)} a step{pieces}, from {'pinned' if call.pinned else 'pageable'} "
-        "memory."
-    )
+        return f"{who} brings back {size(call.size)} a step{pieces}."
+    return f"{who} sends {size(call.size)} a step{pieces}, from {'pinned' if call.pinned else 'pageable'} memory."
 
 
 RULE = Rule("transfer-bound", "The GPU waits for copies", DOC, check, speed.OUTRANKS)

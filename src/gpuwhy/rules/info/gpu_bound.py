@@ -25,7 +25,7 @@ def check(facts: Facts) -> Finding | None:
     remedy = for_busy_gpu(facts, job)
     ceiling = f" Removing every wait would gain {1 / busy - 1:.0%} at most." if busy < 0.97 else ""
     fix = remedy.as_fix(facts) if remedy else None
-    if facts.group and facts.group.joined:
+    if facts.group and facts.group.joined and not job.profiled:
         return Finding(RULE.id, "info", "likely", f"The GPU is kept busy.{ceiling}", (_WITH_RANKS,), fix=fix)
     return Finding(RULE.id, "info", "measured", f"The GPU itself is the bottleneck.{ceiling}", fix=fix)
 

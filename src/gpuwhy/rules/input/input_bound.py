@@ -117,6 +117,8 @@ def line_in_words(loading: Loading) -> str | None:
 
 def loader_in_words(loading: Loading) -> str:
     loader, cores = loading.loader, cores_in_words(loading.slowdown.job)
+    if not loader and loading.slowdown.job.profiled and not loading.is_handed_over:
+        return "The GPU is idle while a DataLoader makes the next batch."
     if loading.is_handed_over:
         return f"The batches come from another thread or process, and {cores}."
     if not loader:

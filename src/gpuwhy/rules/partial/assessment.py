@@ -17,6 +17,7 @@ from gpuwhy.rules.info.gpu_bound import BUSY
 from gpuwhy.rules.machine.scheduler_no_gpu import REQUESTS
 
 COLLECT_ENV = "python -m torch.utils.collect_env"
+NOTHING = "Nothing in this text was recognised."
 RUN = "gpuwhy run -- python train.py"
 MIN_SAMPLES = 5
 JOB_MEMORY = 3 << 30  # more than a desktop holds
@@ -189,7 +190,7 @@ def _too_little(facts: Facts) -> Answer:
         return _unknown(verdict, question, COLLECT_ENV)
     if torch_of(facts).version or facts.machine.gpus or facts.machine.driver.version or facts.launch.variables:
         return _unknown("The text shows too little to name a fault, or to say that all is well.", question, COLLECT_ENV)
-    verdict = "The text is empty." if facts.clues.empty else "Nothing in this text was recognised."
+    verdict = "The text is empty." if facts.clues.empty else NOTHING
     return _unknown(
         f"{verdict} gpuwhy reads errors, training logs and the output of tools such as nvidia-smi.",
         question,

@@ -6,7 +6,7 @@ import collections
 import heapq
 import re
 from dataclasses import dataclass, replace
-from typing import Iterator, Mapping, NamedTuple, Sequence
+from typing import Iterable, Mapping, NamedTuple, Sequence
 
 from gpuwhy.analyse.kernels.trace.launches import Launch, Site
 from gpuwhy.analyse.kernels.trace.stacks import NOWHERE, Place, Places, place_of
@@ -46,7 +46,9 @@ class Tally:
     def __init__(self, window: Window, activity: Activity, places: Places, copies: Mapping[int, Copy]) -> None:
         self._window, self._kernels, self._places, self._copies = window, activity.kernels, places, copies
         self._totals: dict[tuple[Kind, Place], list[float]] = collections.defaultdict(lambda: [0.0, 0.0])
-        self._calls: dict[tuple[str, str, Location | None], Call] = {}
+        self._calls: dict[tuple[str, str, bool, Location | None], Call] = {}
+        self._waited_for: dict[int, int] = {}  # by correlation: the copy that a wait of the same operator ends
+        self._blocking: set[int] = set()
         self._overhead = self._longest_pause = 0.0
 
     def host(self, launches: Sequence[Launch], loads: Sequence[tuple[float, float, Label]]) -> Host:
@@ -55,17 +57,25 @@ class Tally:
         final = len(launches)
         while final and "DeviceSynchronize" in launches[final - 1].name:  # the profiler's own, as it stops
             final -= 1
-        before, loaded = None, now
-        for item in heapq.merge(sorted(loads), launches[:final], key=lambda item: item[0]):
-            start, end = max(item[0], now), min(item[1], last)
-            if start > last or item[1] < self._window.host[0]:
+        first = loaded = now
+        self._waited_for = {
+            wait.correlation: copy.correlation
+            for copy, wait in zip(launches, launches[1:])
+            if copy.correlation in self._copies and "Synchronize" in wait.name
+            if wait.site.operator and (copy.site, copy.instance) == (wait.site, wait.instance)
+        }
+        self._blocking = set(self._waited_for.values())
+        calls = ((launch.start, launch.end, launch) for launch in launches[:final])
+        items: Iterable[tuple[float, float, Launch | Label]] = heapq.merge(sorted(loads), calls, key=lambda one: one[0])
+        for begin, until, item in items:
+            if begin > last or until < first:
                 continue
+            start, end = max(begin, now), min(until, last)
             self._between(now, start, item.site.place if isinstance(item, Launch) else self._places.at(start))
             if isinstance(item, Launch):
-                self._call(item, before, start, end, item.start < loaded)
-                before = item
+                self._call(item, start, end, begin < loaded)
             else:
-                self._load(start, end, item[2])
+                self._load(start, end, item)
                 loaded = end
             now = max(now, start, end)
         self._between(now, min(last, launches[final].start) if final < len(launches) else last, self._places.at(now))
@@ -102,10 +112,9 @@ class Tally:
                 place = place._replace(inside=HANDED_OVER)
             self._add("loading", place, begin, until)
 
-    def _call(self, launch: Launch, before: Launch | None, start: float, end: float, in_loader: bool) -> None:
+    def _call(self, launch: Launch, start: float, end: float, in_loader: bool) -> None:
         site, waits = launch.site, "Synchronize" in launch.name
-        ends_copy = waits and before and site.operator and (before.site, before.instance) == (site, launch.instance)
-        copy = self._copies.get(before.correlation if before and ends_copy else launch.correlation)
+        copy = self._copies.get(self._waited_for.get(launch.correlation, launch.correlation))
         if not copy and not waits:
             idle = self._idle(start, end) if end - start >= PAUSE else 0.0
             if idle >= PAUSE and "Graph" not in launch.name:  # it allocates memory, or loads a library
@@ -113,13 +122,14 @@ class Tally:
             else:
                 self._add("launching", site.place, start, end)
             return
-        blocks = waits or bool(_BLOCKING_COPY.search(launch.name))
+        blocks = waits or launch.correlation in self._blocking or bool(_BLOCKING_COPY.search(launch.name))
         stalls = blocks or (copy and not copy.upload and not copy.pinned)
         kind: Kind = "copying" if copy and copy.size >= LARGE_COPY else "waiting" if stalls else "launching"
         self._add(kind, site.place, start, end)
-        self._count(site, copy, blocks, bool(copy and waits), in_loader)
+        if kind != "launching" and not (copy and waits):
+            self._count(site, copy, bool(stalls), in_loader)
 
-    def _count(self, site: Site, copy: Copy | None, blocks: bool, is_counted: bool, in_loader: bool) -> None:
+    def _count(self, site: Site, copy: Copy | None, blocks: bool, in_loader: bool) -> None:
         name = _AS_CALLED.get(site.outermost) or (site.outermost or "").rpartition("::")[2][:100]
         name = "cpu" if name == "to" and copy and not copy.upload else name
         fresh = Call(
@@ -127,19 +137,18 @@ class Tally:
             "wait" if not copy else "upload" if copy.upload else "download",
             site.place.location,
             0.0,
-            blocking=False,
+            blocking=blocks,
             pinned=bool(copy and copy.pinned),
             inside=site.place.inside,
             in_loader=in_loader and copy is not None,
         )
-        key = (name, fresh.kind, fresh.location)
-        call, share = self._calls.get(key, fresh), (not is_counted) / (self._window.steps or 1)
+        key = (name, fresh.kind, blocks, fresh.location)
+        call, share = self._calls.get(key, fresh), 1 / (self._window.steps or 1)
         self._calls[key] = replace(
             call,
             count=(call.count or 0.0) + share,
             size=call.size + share * (copy.size if copy else 0),
             copy_seconds=call.copy_seconds + share * (copy.length / 1e6 if copy else 0),
-            blocking=call.blocking or blocks,
         )
 
     def _costs(self) -> tuple[Cost, ...]:

@@ -75,7 +75,9 @@ class Launches:
                 stack.pop()
             outer = stack[-1]
             if label.category == CALL:
-                site = self._site(outer, place_of(outer.stack) if outer.stack else places.at(start), start in optimizing)
+                site = self._site(
+                    outer, place_of(outer.stack) if outer.stack else places.at(start), start in optimizing
+                )
                 yield Launch(start, end, label.name, number, site, outer.instance)
             elif number < 0 or label.name.startswith(_ENGINE):
                 stack.append(self._node(outer, min(end, outer.end), label.name, -number, forwards))
@@ -118,6 +120,8 @@ def _operator(outer: _Open, start: float, end: float, label: Label) -> _Open:
 def _is_part(outer: Label, inner: Label) -> bool:
     """A library's own operator, such as cudnn_convolution, is counted as the one around it, whose FLOPs are known."""
     kind = kind_of(outer.name)
+    if outer.name.startswith("nccl:"):
+        return kind_of(inner.name) == kind
     if kind not in ("convolution", "attention") or kind != kind_of(inner.name):
         return False
     return outer.name in ("aten::convolution", "aten::convolution_backward") or (

@@ -44,8 +44,8 @@ def work_in(
         site = launch.site if launch else _UNKNOWN
         operator = site.operator.name if site.operator else None
         kind = kind_of(operator, label.name)
-        is_named = operator is not None and (operator.startswith("aten::") or kind_of(operator) != "other")
-        key = (id(site), kind, operator if operator and is_named and kind != "communication" else label.name)
+        is_named = operator is not None and _names_its_work(operator, kind)
+        key = (id(site), kind, operator if operator and is_named else label.name)
         total = totals.get(key) or totals.setdefault(key, _Total(site))
         total.kernels[label.name] -= negated
         instance = launch.instance if launch and is_named else start
@@ -62,6 +62,13 @@ def work_in(
         exposed_copies=max(0.0, copies) / window.length,
         transposing=sum(time for name, time in times if has_trait(name, "transposes")) / 1e6 / steps,
     )
+
+
+def _names_its_work(operator: str, kind: OperatorKind) -> bool:
+    """Otherwise its kernel's name says more."""
+    if kind == "communication":
+        return operator.startswith("nccl:")
+    return operator.startswith("aten::") or kind_of(operator) != "other"
 
 
 def _operator(name: str, kind: OperatorKind, total: _Total, has_tf32: bool) -> Operator:

@@ -24,6 +24,7 @@ class Window:
     steps: int  # 0 if the trace marks none
     host: tuple[float, float] | None  # in which the host launched this work; None if that is not in the trace
     skipped: int = 0  # steps of warm-up
+    aside: float = 0.0  # of a single step, before its first kernel and after its last
 
     @property
     def length(self) -> float:
@@ -53,7 +54,7 @@ def window_of(gpu: Spans, launches: Mapping[int, Launch], main: Thread, activity
     skipped = _warm_up(steps)
     steps = steps[skipped:]
     first, last = (steps[0][0], steps[-1][1]) if steps else (float("-inf"), float("inf"))
-    start = earliest = float("inf")
+    start = earliest = launched = float("inf")
     end = latest = float("-inf")
     linked = whole = 0.0
     for begin, negated, _, correlation, _ in gpu:
@@ -62,18 +63,19 @@ def window_of(gpu: Spans, launches: Mapping[int, Launch], main: Thread, activity
         if launch:
             linked -= negated
             if first <= launch.start <= last:
-                start, end = min(start, begin), max(end, begin - negated)
+                start, end, launched = min(start, begin), max(end, begin - negated), min(launched, launch.start)
     if start > end or linked < FEW_LAUNCHES * whole:
         return Window(earliest, latest, 0, None)
-    if not steps:
-        first = min([start, *(begin for begin, _, _ in main.marks[LOADER])])
-        last = end
     least = max(SHORT_MARGIN, MARGIN * (end - start))
-    if start - first - activity.anything.within(first, start) >= least:
-        start = first + activity.anything.within(first, start)
-    if last - end >= least:
-        end = last
-    return Window(start, end, len(steps), (first, last), skipped)
+    loads = [begin for begin, _, _ in main.marks[LOADER] if first <= begin < start]
+    if len(steps) < 2 and not loads:  # nothing shows that the time at its ends comes again
+        aside = (last - first - activity.anything.within(first, start) - (end - start)) if steps else 0.0
+        host = (launched, min(last, max(end, launched)))
+        return Window(start, end, len(steps), host, skipped, aside if aside >= least else 0.0)
+    first, last = (first, last) if steps else (min(loads), end)
+    backlog = activity.anything.within(first, start)
+    start = first + backlog if start - first >= max(least, 2 * backlog) else start
+    return Window(start, last if last - end >= least else end, len(steps), (first, last), skipped)
 
 
 def _steps(main: Thread, launches: Mapping[int, Launch]) -> list[tuple[float, float]]:
