@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterator, Sequence
 
-from gpuwhy.analyse.kernels.trace.job import Profile, profile_of
+from gpuwhy.analyse.kernels.trace.job import LONGER, Profile, profile_of
 from gpuwhy.analyse.kernels.trace.ranks import one_for_each_rank, primary_of
 from gpuwhy.location import file_name
 from gpuwhy.parse.trace import events, files
@@ -18,7 +18,6 @@ from gpuwhy.rules.info.gpu_bound import BUSY
 from gpuwhy.units import counted, duration, percent
 
 _SPEED_RULES = tuple(rule for group in ("Input", "Host", "Device", "Info") for rule in GROUPS[group])
-_LONGER = "Profile a few steps after warm-up, and call `prof.step()` after each."
 _SLOWS = "A profiler slows the host, so the GPU may idle less under `gpuwhy run`."
 NOTABLE = 0.25
 SHORTEST = 0.002  # seconds of a trace without steps that can show health
@@ -59,7 +58,7 @@ def _verdict(profile: Profile, findings: Sequence[Finding], is_healthy: bool) ->
     runs = f"{'Training' if job.trains else 'The job'} runs on the GPU" + (f" ({name})" if name else "")
     first = next((finding for finding in findings if finding.is_problem), None)
     if profile.doubt:
-        return f"{runs}, but this trace cannot tell why it is fast or slow: {profile.doubt}. {_LONGER}"
+        return f"{runs}, but this trace cannot be judged: {profile.doubt}"
     if first and first.id == "rank-straggler":
         return f"{runs}, but the others wait for rank {first.data['rank']}."
     could = gain.in_busy_time(findings, busy)
@@ -70,7 +69,7 @@ def _verdict(profile: Profile, findings: Sequence[Finding], is_healthy: bool) ->
     if first:
         return f"{runs}, but the GPU is idle {1 - busy:.0%} of the time." if busy < 0.9 else f"{runs}. {first.summary}"
     if profile.seconds < SHORTEST and not job.steps:
-        return f"{runs}, but {duration(profile.seconds)} are too short to judge. {_LONGER}"
+        return f"{runs}, but {duration(profile.seconds)} are too short to judge. {LONGER}"
     if busy >= BUSY:
         return f"{runs} at {busy:.0%} utilization."
     return f"{runs}, but the GPU is idle {1 - busy:.0%} of the time, and the trace shows no one cause."
@@ -112,20 +111,20 @@ def _table(ranks: Sequence[Profile]) -> Table:
 
 def _unknown(profile: Profile) -> Iterator[str]:
     lacking = [
-        *[("The lines", "with_stack=True")] * (not profile.has_stacks),
-        *[("The TFLOP/s", "record_shapes=True")] * (not profile.has_shapes),
+        *[("lines", "with_stack=True")] * (not profile.has_stacks),
+        *[("TFLOP/s", "record_shapes=True")] * (not profile.has_shapes),
     ]
     if lacking:
         parts, options = zip(*lacking)
-        yield f"{' and t'.join([parts[0], *(part[1:] for part in parts[1:])])}: profile with {', '.join(options)}."
+        yield f"The {' and '.join(parts)}: profile with {', '.join(options)}."
 
 
 def _notes(profile: Profile, ranks: int, given: int) -> Iterator[str]:
     job = profile.job
-    span = f"{counted(job.steps, 'step')}" if job.steps else f"{duration(profile.seconds)} with no steps marked"
-    after = ", after one of warm-up" * profile.skipped
+    span = counted(job.steps, "step") if job.steps else duration(profile.seconds)
+    after = ", after one of warm-up" * profile.skipped if job.steps else ", with no steps marked"
     of_rank = f" of rank {job.rank} of {profile.world}" if (profile.world or 0) > 1 else ""
     named = f" ({file_name(profile.name)}, the last of several)" * (given > ranks)
-    yield f"Judged from {span}{of_rank}{after}{named}. {_SLOWS}"
+    yield f"This covers {span}{of_rank}{after}{named}. {_SLOWS}"
     if profile.names_functions:
         yield "A trace gives the line on which a function begins, not the line within it."

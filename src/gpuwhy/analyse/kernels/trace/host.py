@@ -6,7 +6,7 @@ import collections
 import heapq
 import re
 from dataclasses import dataclass, replace
-from typing import Iterable, Mapping, NamedTuple, Sequence
+from typing import Iterable, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from gpuwhy.analyse.kernels.trace.launches import Launch, Site
 from gpuwhy.analyse.kernels.trace.stacks import NOWHERE, Place, Places, place_of
@@ -21,6 +21,7 @@ HANDED_OVER = "torch.utils.data.DataLoader"
 
 _BLOCKING_COPY = re.compile(r"Memcpy(?!.*Async)")
 _AS_CALLED = {"aten::item": "item", "aten::is_nonzero": "__bool__", "aten::index": "nonzero", None: "synchronize"}
+_CallKey = Tuple[str, str, bool, Optional[Location]]
 
 
 class Copy(NamedTuple):
@@ -37,6 +38,7 @@ class Host:
     costs: tuple[Cost, ...]
     calls: tuple[Call, ...]
     overhead: float  # the share of the window in which the GPU waited for start-up, a compiler or the profiler
+    unseen: float  # the share in which the host waited for a GPU that ran nothing
     longest_pause: float  # the share in which it waited for one pause, other than for data
 
 
@@ -46,10 +48,12 @@ class Tally:
     def __init__(self, window: Window, activity: Activity, places: Places, copies: Mapping[int, Copy]) -> None:
         self._window, self._kernels, self._places, self._copies = window, activity.kernels, places, copies
         self._totals: dict[tuple[Kind, Place], list[float]] = collections.defaultdict(lambda: [0.0, 0.0])
-        self._calls: dict[tuple[str, str, bool, Location | None], Call] = {}
+        self._calls: dict[_CallKey, Call] = {}
         self._waited_for: dict[int, int] = {}  # by correlation: the copy that a wait of the same operator ends
         self._blocking: set[int] = set()
-        self._overhead = self._longest_pause = 0.0
+        self._anything = activity.anything
+        self._waits: dict[_CallKey, float] = collections.defaultdict(float)
+        self._overhead = self._unseen = self._longest_pause = 0.0
 
     def host(self, launches: Sequence[Launch], loads: Sequence[tuple[float, float, Label]]) -> Host:
         assert self._window.host
@@ -80,7 +84,8 @@ class Tally:
             now = max(now, start, end)
         self._between(now, min(last, launches[final].start) if final < len(launches) else last, self._places.at(now))
         length = self._window.length
-        return Host(self._costs(), tuple(self._calls.values()), self._overhead / length, self._longest_pause / length)
+        shares = (time / length for time in (self._overhead, self._unseen, self._longest_pause))
+        return Host(self._costs(), self._telling_calls(), *shares)
 
     def _idle(self, start: float, end: float) -> float:
         start, end = max(start, self._window.start), min(end, self._window.end)
@@ -126,10 +131,14 @@ class Tally:
         stalls = blocks or (copy and not copy.upload and not copy.pinned)
         kind: Kind = "copying" if copy and copy.size >= LARGE_COPY else "waiting" if stalls else "launching"
         self._add(kind, site.place, start, end)
-        if kind != "launching" and not (copy and waits):
-            self._count(site, copy, bool(stalls), in_loader)
+        if kind == "waiting" and end - start >= PAUSE:
+            start, end = max(start, self._window.start), min(end, self._window.end)
+            self._unseen += max(0.0, end - start - self._anything.within(start, end))
+        if kind != "launching":
+            key = self._count(site, copy, bool(stalls), in_loader, 0 if copy and waits else 1)
+            self._waits[key] += launch.end - launch.start
 
-    def _count(self, site: Site, copy: Copy | None, blocks: bool, in_loader: bool) -> None:
+    def _count(self, site: Site, copy: Copy | None, blocks: bool, in_loader: bool, count: int) -> _CallKey:
         name = _AS_CALLED.get(site.outermost) or (site.outermost or "").rpartition("::")[2][:100]
         name = "cpu" if name == "to" and copy and not copy.upload else name
         fresh = Call(
@@ -143,12 +152,22 @@ class Tally:
             in_loader=in_loader and copy is not None,
         )
         key = (name, fresh.kind, blocks, fresh.location)
-        call, share = self._calls.get(key, fresh), 1 / (self._window.steps or 1)
+        call, share = self._calls.get(key, fresh), count / (self._window.steps or 1)
         self._calls[key] = replace(
             call,
             count=(call.count or 0.0) + share,
             size=call.size + share * (copy.size if copy else 0),
             copy_seconds=call.copy_seconds + share * (copy.length / 1e6 if copy else 0),
+        )
+        return key
+
+    def _telling_calls(self) -> tuple[Call, ...]:
+        """One place here may be many lines, so a call that is frequent there must not hide the one that costs most."""
+        costliest = {key[3]: self._calls[key] for key in sorted(self._calls, key=self._waits.__getitem__)}
+        return tuple(
+            call
+            for call in self._calls.values()
+            if call is costliest[call.location] or (call.count or 0) < (costliest[call.location].count or 0)
         )
 
     def _costs(self) -> tuple[Cost, ...]:

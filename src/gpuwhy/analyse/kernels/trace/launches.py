@@ -54,7 +54,7 @@ class _Open(NamedTuple):
 class Launches:
     def __init__(self, trace: Trace, main: Hashable) -> None:
         self._labels, self._main = trace.labels, main
-        self._forwards: dict[Hashable, dict[int, Place]] = {}
+        self._forwards: dict[Hashable, dict[int, Place]] = {main: {}}
         self._sites: dict[Site, Site] = {}
         self.places = Places(trace.threads[main].functions, trace.labels)
         self.has_backward = False
