@@ -10,10 +10,8 @@ import pytest
 
 from gpuwhy.location import Location
 from gpuwhy.tune import sources, syntax
+from gpuwhy.tune.call_edit import Site, route
 from gpuwhy.tune.change import Change
-from gpuwhy.tune.origin import Site, route
-
-COMMAND = ["python", "train.py"]
 
 
 def saved(folder, text, name="train.py"):
@@ -23,10 +21,10 @@ def saved(folder, text, name="train.py"):
     return path
 
 
-def routed(path, line=1, callers=(), command=COMMAND, narrow=False):
+def routed(path, line=1, callers=(), narrow=False):
     source = sources.source_at(Location(str(path)))
     site = Site(source, source.calls_at(line, "DataLoader")[0], tuple(Location(str(path), one) for one in callers))
-    return route(site, "num_workers", "4", 5, command, narrow)
+    return route(site, "num_workers", "4", 5, narrow)
 
 
 def result(found):
@@ -45,7 +43,7 @@ def lines_of(found):
         ("DataLoader(rows)", "DataLoader(rows, num_workers=4)"),
         ("DataLoader( rows , num_workers = 0 )  # slow", "DataLoader( rows , num_workers = 4 )  # slow"),
         ("DataLoader(rows, 8, True, None, None, 0)", "DataLoader(rows, 8, True, None, None, 4)"),
-        ("DataLoader(rows, num_workers=cfg['workers'])", "DataLoader(rows, num_workers=4)"),
+        ("DataLoader(rows, num_workers=os.cpu_count() * 4)", "DataLoader(rows, num_workers=4)"),
         ("DataLoader(rows, **options)", "DataLoader(rows, **dict(options, num_workers=4))"),
         ("DataLoader(rows, **dict(num_workers=0))", "DataLoader(rows, **dict(num_workers=4))"),
         ("DataLoader(rows, **one, **two)", "DataLoader(rows, **dict({**one, **two}, num_workers=4))"),
@@ -110,8 +108,15 @@ def test_a_helpers_parameter_is_changed_at_the_measured_caller(tmp_path):
 
 def test_a_parameter_that_the_helper_changes_is_not_followed(tmp_path):
     found = routed(saved(tmp_path, HELPER.replace("    return", "    workers //= 2; return")), 2, callers=[4])
-    assert b"num_workers=4" in result(found)
-    assert "`workers`" in found.change.notes[0]
+    assert (found.change.rewrites, "`workers`" in found.change.notes[0]) == ((), True)
+
+
+@pytest.mark.parametrize(
+    "value", ["self.hparams.num_workers", "cfg.workers", "cfg['n']", "int(os.getenv('N'))", "n // 2"]
+)
+def test_a_setting_is_never_written_over(tmp_path, value):
+    change = routed(saved(tmp_path, f"DataLoader(rows, num_workers={value})")).change
+    assert (change.rewrites, [edit.code for edit in change.by_hand]) == ((), ["DataLoader(..., num_workers=4)"])
 
 
 TWO = "def make(n):\n    a = DataLoader(x, num_workers=n)\n    b = DataLoader(y, num_workers=n)\nmake(0)\n"
@@ -121,7 +126,7 @@ def test_a_parameter_that_feeds_two_loaders_is_tried_on_both_or_changed_for_one(
     path = saved(tmp_path, TWO)
     wide, narrow = (routed(path, 2, callers=[4], narrow=way) for way in (False, True))
     assert (result(wide).decode(), lines_of(wide)) == (TWO.replace("(0)", "(4)"), [[2, 4], [3, 4]])
-    assert (result(narrow).decode(), lines_of(narrow)) == (TWO.replace("x, num_workers=n", "x, num_workers=4"), [[2]])
+    assert (narrow.change.rewrites, lines_of(narrow)) == ((), [[2]])
 
 
 @pytest.mark.parametrize(
@@ -135,7 +140,7 @@ def test_a_parameter_that_feeds_two_loaders_is_tried_on_both_or_changed_for_one(
 )
 def test_a_parameter_that_does_more_or_is_filled_by_a_decorator_is_not_followed(tmp_path, text):
     found = routed(saved(tmp_path, text), 2, callers=[4])
-    assert result(found).decode() == text.replace("x, num_workers=n", "x, num_workers=4")
+    assert (found.change.rewrites, len(found.change.by_hand)) == ((), 1)
 
 
 def test_a_helpers_own_options_are_changed_at_the_measured_caller(tmp_path):
@@ -159,59 +164,6 @@ def test_a_narrow_edit_gives_the_helper_a_parameter(tmp_path):
         "train = make(many, num_workers=4)",
     ]
     assert lines_of(found) == [[2, 4]]
-
-
-CONSTANT = "WORKERS = 0\na = DataLoader(x, num_workers=WORKERS)\nb = DataLoader(y, num_workers=WORKERS)\n"
-
-
-def test_a_constant_is_changed_and_all_its_loaders_are_tried_with_it(tmp_path):
-    found = routed(saved(tmp_path, CONSTANT), 2)
-    assert result(found).decode() == CONSTANT.replace("= 0", "= 4")
-    assert lines_of(found) == [[2], [3]]
-
-
-@pytest.mark.parametrize("more", ["pool = Pool(WORKERS)\n", "WORKERS += 1\n", "seed = 7 * WORKERS\n"])
-def test_a_constant_that_does_more_is_left_alone(tmp_path, more):
-    found = routed(saved(tmp_path, CONSTANT + more), 2)
-    assert result(found).decode() == (CONSTANT + more).replace("x, num_workers=WORKERS", "x, num_workers=4")
-    assert lines_of(found) == [[2]]
-
-
-OPTION = 'parser.add_argument("-j", "--data-workers", default=0)\nDataLoader(x, num_workers=args.data_workers)\n'
-
-
-def test_an_option_that_is_not_given_gets_a_new_default(tmp_path):
-    assert result(routed(saved(tmp_path, OPTION), 2)).decode() == OPTION.replace("default=0", "default=4")
-
-
-@pytest.mark.parametrize(
-    ("given", "changed"),
-    [("-j 0 --lr 0", "-j 4 --lr 0"), ("--data-workers=1", "--data-workers=4"), ("-j 1 -j 2", "-j 1 -j 4")],
-)
-def test_an_option_that_is_given_changes_the_command(tmp_path, given, changed):
-    command = [*COMMAND, *given.split()]
-    change = routed(saved(tmp_path, OPTION), 2, command=command).change
-    assert (change.command(command), change.rewrites) == ([*COMMAND, *changed.split()], ())
-
-
-@pytest.mark.parametrize("given", ["-j0", "--data-work 0", "--data=0"])
-def test_an_option_that_is_given_in_short_is_not_taken_for_its_default(tmp_path, given):
-    assert b"num_workers=4" in result(routed(saved(tmp_path, OPTION), 2, command=[*COMMAND, *given.split()]))
-
-
-def test_a_configs_entry_is_not_taken_for_an_option_of_the_same_name(tmp_path):
-    assert b"num_workers=4" in result(routed(saved(tmp_path, OPTION.replace("args.", "cfg.data.")), 2))
-
-
-@pytest.mark.parametrize(
-    "more", ["build_test_loader(args)\n", "parser.set_defaults(**config)\n", "args.__dict__.update(config)\n"]
-)
-def test_an_option_that_goes_further_or_is_overruled_is_left_alone(tmp_path, more):
-    assert b"num_workers=4" in result(routed(saved(tmp_path, OPTION + more), 2))
-
-
-def test_a_default_is_not_trusted_behind_a_shell_script(tmp_path):
-    assert b"num_workers=4" in result(routed(saved(tmp_path, OPTION), 2, command=["bash", "train.sh"]))
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def job_of(
         models=_models(process, stacks, steady, source),
         gpus=gpus_of(process, machine),
         loaders=loaders_of(record, process, stacks, steady),
-        made_loaders=made_loaders(process, stacks),
+        made_loaders=made_loaders(record, process, stacks),
         cores=cores_of(process, record.supervisor, steady),
         switches=_switches(process, stacks),
         settings=_settings(process),

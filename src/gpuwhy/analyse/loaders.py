@@ -20,8 +20,9 @@ def loaders_of(record: Record, process: Events, stacks: Stacks, steady: Steady) 
     return tuple(sorted(loaders, key=lambda loader: -loader.wait))
 
 
-def made_loaders(process: Events, stacks: Stacks) -> tuple[MadeLoader, ...]:
-    return tuple(_made(event, process, stacks) for event in process.all(events.LoaderMade))
+def made_loaders(record: Record, process: Events, stacks: Stacks) -> tuple[MadeLoader, ...]:
+    made = (_made(event, process, stacks) for event in process.all(events.LoaderMade))
+    return tuple(origins.with_origins(one, process, record.manifest) for one in made)
 
 
 def _made(event: events.LoaderMade, process: Events, stacks: Stacks) -> MadeLoader:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwhy.analyse.invocation import Invocation
+from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.origins import Flag, Origin
 from gpuwhy.location import Location
 from gpuwhy.record import events
@@ -13,12 +14,24 @@ from gpuwhy.record.reader import Events
 
 def of_loader(loader: events.Loader, process: Events, manifest: events.Manifest) -> dict[str, Origin]:
     """One line may make several loaders. Of those that look alike, only what they share is known."""
-    traces = [one for one in process.all(events.Origins) if (one.of, one.stack) == ("loader", loader.stack)]
-    traces = [one for one in traces if one.num_workers == loader.workers]
+    traces = [one for one in _traces_at(loader.stack, process) if one.num_workers == loader.workers]
     alike = [one for one in traces if one.batch_size == loader.batch_size]
-    found = [origins_in(one, manifest) for one in alike or traces]
-    shared = {name: one for name, one in (found or [{}])[0].items() if all(one == other.get(name) for other in found)}
-    return {name: origin for name, origin in shared.items() if alike or name != "batch_size"}
+    return {name: one for name, one in _shared(alike or traces, manifest).items() if alike or name != "batch_size"}
+
+
+def with_origins(made: MadeLoader, process: Events, manifest: events.Manifest) -> MadeLoader:
+    traces = _traces_at(made.stack, process)
+    defaults = [name for one in traces[:1] for name in one.defaults if all(name in other.defaults for other in traces)]
+    return replace(made, origins=_shared(traces, manifest), defaults=tuple(defaults))
+
+
+def _traces_at(stack: int | None, process: Events) -> list[events.Origins]:
+    return [one for one in process.all(events.Origins) if (one.of, one.stack) == ("loader", stack)]
+
+
+def _shared(traces: list[events.Origins], manifest: events.Manifest) -> dict[str, Origin]:
+    found = [origins_in(one, manifest) for one in traces] or [{}]
+    return {name: one for name, one in found[0].items() if all(one == other.get(name) for other in found)}
 
 
 def of_job(process: Events, manifest: events.Manifest) -> dict[str, Origin]:

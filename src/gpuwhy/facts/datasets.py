@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Sequence
+from dataclasses import dataclass, field
+from typing import Mapping, Sequence
 
+from gpuwhy.facts.origins import Origin
 from gpuwhy.location import Location
 
 
@@ -22,6 +23,12 @@ class MadeLoader:
     grows: bool = False  # a container in it changes as the job runs
     changes: bool | None = None  # between epochs, as by set_epoch(); None if there was only one
     remade: bool = False  # the job makes a new loader for each epoch
+    origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)  # as a `Loader`'s
+    defaults: tuple[str, ...] = ()  # the options that its call is known to leave out
+
+    def may_take(self, option: str, origin: Origin) -> bool:
+        """Whether a change at that origin may reach this loader."""
+        return option not in self.defaults and self.origins.get(option, origin) == origin
 
     def is_at(self, places: Sequence[Sequence[tuple[str, int, int]]]) -> bool:
         """A place is a file with a first and a last line, and then those of its callers."""

@@ -16,7 +16,6 @@ class InjectionPoint:
     options: Mapping[str, str]  # gpuwhy's name for a setting, and the framework's
     holder: str = ""  # the argument whose attribute or entry takes the option, if the call itself does not
     positions: Mapping[str, int] = field(default_factory=dict)  # of options that may be given without their name
-    flags_by: str | None = None  # a call that reads the same options from the command line
     in_config: bool = False  # the holder is written as an entry of a config, far from the call
 
 
@@ -37,7 +36,6 @@ TRAINING_ARGUMENTS = InjectionPoint(
         **{name: name for name in ("bf16", "fp16", "push_to_hub")},
     },
     holder="self",
-    flags_by="parse_args_into_dataclasses",
 )
 FASTAI = InjectionPoint(
     "fastai.data.load",

@@ -480,6 +480,7 @@ class Origins(Event):
     origins: Dict[str, Origin]
     num_workers: Optional[int] = None  # that the loader was given
     batch_size: Optional[int] = None
+    defaults: List[str] = []  # the options that its call leaves out
     argv: List[str] = []  # if an origin is on the command line
     module: Optional[str] = None  # that `python -m` ran
 

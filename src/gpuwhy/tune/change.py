@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, fields, replace
 from typing import Any, Sequence
 
+from gpuwhy.command_line import with_values
+from gpuwhy.facts.origins import Origin
 from gpuwhy.report import Edit
 from gpuwhy.tune.overrides import Override
 from gpuwhy.tune.settings import ALTER_TRAINING
@@ -18,7 +20,7 @@ class Change:
     held: tuple[tuple[str, str | None], ...] = ()  # variables that a trial holds, whatever the job assigns
     # What the user gets.
     rewrites: tuple[Rewrite, ...] = ()
-    flags: tuple[tuple[str, str], ...] = ()  # options of the job's command
+    flags: tuple[tuple[Origin, object], ...] = ()  # flags and keys of the job's command
     variables: tuple[tuple[str, str | None], ...] = ()  # for the shell; None unsets one
     by_hand: tuple[Edit, ...] = ()  # where there is no source of the user's that can be rewritten safely
     unwritten: tuple[Override, ...] = ()  # the overrides that stand for those
@@ -51,24 +53,4 @@ class Change:
         return any(key in ALTER_TRAINING for key, _ in self.settings)
 
     def command(self, words: Sequence[str]) -> list[str]:
-        changed = list(words)
-        for flag, value in dict(self.flags).items():
-            index = flag_index(changed, flag)
-            if index is None:
-                changed += [flag, value]
-            elif changed[index] == flag:
-                changed[index + 1 : index + 2] = [value]
-            else:
-                changed[index] = f"{flag}={value}"
-        return changed
-
-
-def flag_index(words: Sequence[str], flag: str) -> int | None:
-    """Of its last use, which is the one that counts."""
-    return max((index for index, word in enumerate(words) if word.partition("=")[0] == flag), default=None)
-
-
-def is_direct(words: Sequence[str]) -> bool:
-    """Whether the script's options are all in this command, and not in a shell script or a file that it names."""
-    from_file = len(words) > 1 and words[-1].endswith((".json", ".yaml", ".yml")) and words[-2].endswith(".py")
-    return any(word.endswith(".py") or word == "-m" for word in words) and not from_file
+        return with_values(words, dict(self.flags))

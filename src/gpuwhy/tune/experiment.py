@@ -17,7 +17,6 @@ class Case:
 
     subject: Subject
     findings: Sequence[Finding]
-    command: Sequence[str]
     allowed: Collection[str]  # the changes that alter training
 
     def finding(self, *ids: str) -> Finding | None:

@@ -1,4 +1,4 @@
-"""Gives a loader options, at the place where it is made, in a way that is right for all that is made there."""
+"""Gives a loader options: at their traced origins, or else where it is made. No other loader may be harmed."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from gpuwhy.advice.speed import obstacles
 from gpuwhy.analyse.process import Subject
 from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.job import Job, Loader
+from gpuwhy.facts.origins import Origin
 from gpuwhy.frameworks import injection
 from gpuwhy.tune import configs, syntax
-from gpuwhy.tune.change import Change, is_direct
-from gpuwhy.tune.origin import Route, Site, calls_of_helper, in_place, route
+from gpuwhy.tune.call_edit import Route, Site, calls_of_helper, calls_with_same_value, in_place, route
+from gpuwhy.tune.change import Change
+from gpuwhy.tune.origin_edit import change_at
 from gpuwhy.tune.overrides import Place, through
 from gpuwhy.tune.sources import called, source_at
 
@@ -32,15 +34,62 @@ class ObstacleError(Exception):
 
 
 class LoaderEditor:
-    def __init__(self, subject: Subject, command: Sequence[str], loader: Loader) -> None:
-        self._subject, self._command, self._loader = subject, command, loader
+    def __init__(self, subject: Subject, loader: Loader) -> None:
+        self._subject, self._loader = subject, loader
         self._framework, self._point = frameworks.named(loader.builder), _point_of(subject.job, loader)
         self._location = self._framework.loader_place(subject.job, loader)
         self._source, self._line = source_at(self._location), self._location.line if self._location else None
 
     def change(self, wanted: Mapping[str, object]) -> Change:
-        options = {name: value for name, value in wanted.items() if self._has_option(name, value)}
         sites = self._sites()
+        traced = {name: self._at_origin(name, value, sites) for name, value in wanted.items()}
+        change = sum(filter(None, traced.values()), Change())
+        rest = {name: value for name, value in wanted.items() if not traced[name] and self._has_option(name, value)}
+        if change.settings and (not rest or not sites):
+            return change
+        return change + self._in_code(rest, sites)
+
+    def _at_origin(self, name: str, value: object, sites: Sequence[Site]) -> Change | None:
+        job, origin = self._subject.job, self._loader.origins.get(name)
+        if not origin or any(_stands_in(origin, site) for site in sites):
+            return None
+        if origin.most is not None and isinstance(value, int) and value > origin.most:
+            raise ObstacleError(f"the program allows no more than {origin.most}")
+        reached = [made for made in job.made_loaders if made.may_take(name, origin)]
+        if name == "persistent_workers" and value and any(made.changes for made in reached):
+            return None
+        found = obstacles.in_datasets(reached, value) if name == "num_workers" else None
+        if found and not sites:
+            raise ObstacleError(found.reason)
+        unseen = name == "num_workers" and any(self._is_shared_with_unseen(site, origin) for site in sites)
+        change = (
+            None if found or unseen or (value == 0 and self._keeps_their_options(name)) else change_at(origin, value)
+        )
+        if not change:
+            return None
+        loaders = [one for one in job.loaders if one.origins.get(name) == origin]
+        stacks = (made.frames[:3] for one in loaders for made in one.made if self._point is injection.TORCH)
+        places = [tuple((frame.file, frame.line or 0, frame.line or 0) for frame in frames) for frames in stacks]
+        injects = (change.rewrites or change.by_hand) and name in self._point.options
+        overrides = (through(self._point, name, value, list(filter(None, places))),) if injects else ()
+        return change + Change(((name, value),), overrides)
+
+    def _keeps_their_options(self, name: str) -> bool:
+        """torch refuses the workers' options where there are none, so those must change in the same call."""
+        prefetch = self._loader.origins.get("prefetch_factor")
+        return name == "num_workers" and bool(self._loader.persistent or (prefetch and prefetch.value))
+
+    def _is_shared_with_unseen(self, site: Site, origin: Origin) -> bool:
+        """A patch must not give workers to a loader that is made after the trial has ended."""
+        if origin.kind != "literal" or self._point is not injection.TORCH:
+            return False
+        helper = site.source.enclosing(site.call, cst.FunctionDef)
+        place = origin.location
+        in_helper = place and place.file == site.source.file and helper in site.source.at(cst.FunctionDef, place.line)
+        shared = [(*site.place, *call) for call in calls_of_helper(site)] if in_helper else []
+        return any(not self._affected([place]) for place in (*shared, *calls_with_same_value(site, "num_workers")))
+
+    def _in_code(self, options: Mapping[str, object], sites: Sequence[Site]) -> Change:
         if not sites and self._source and self._point is injection.TORCH:
             # A library's function makes the loader. Only what the call already names is known to be its option.
             calls = [call for call in self._source.at(cst.Call, self._line) if syntax.argument(call, "num_workers")]
@@ -90,7 +139,7 @@ class LoaderEditor:
             if name in point.options and (syntax.argument(site.call, point.options[name]) or syntax.unpacked(site.call))
         ]
         wish = site, point.options["num_workers"], "0", self._position(site, "num_workers")
-        found = in_place(*wish) if rewrites else route(*wish, self._command, narrow=True)
+        found = in_place(*wish) if rewrites else route(*wish, narrow=True)
         return replace(found, change=found.change + Change(rewrites=tuple(rewrites)))
 
     def _position(self, site: Site, name: str) -> int | None:
@@ -99,9 +148,7 @@ class LoaderEditor:
     def _route(self, site: Site, name: str, value: object) -> Route:
         """Where the edit would reach a loader that cannot take it, or may not, a narrower one is looked for."""
         position = self._position(site, name)
-        wide, narrow = (
-            route(site, self._point.options[name], repr(value), position, self._command, way) for way in (False, True)
-        )
+        wide, narrow = (route(site, self._point.options[name], repr(value), position, way) for way in (False, True))
         if name != "num_workers":
             return wide
         found = narrow if self._obstacle(wide.places, value) or self._reaches_unseen(site, wide) else wide
@@ -149,11 +196,15 @@ class LoaderEditor:
         options = self._safe(wanted, places)
         change = Change(tuple(options.items()), tuple(through(point, *option, places) for option in options.items()))
         named = {point.options[name]: value for name, value in options.items()}
-        if point.flags_by and where and point.flags_by in (where.code or "") and is_direct(self._command):
-            return change + Change(flags=tuple((f"--{name}", str(value)) for name, value in named.items()))
         inherited = configs.override_inherited(self._source, point.holder, named) if point.in_config else None
         edit = None if inherited else self._framework.set_loader(self._subject.job, self._loader, options)
         return change + Change(rewrites=(inherited,) if inherited else (), by_hand=(edit,) if edit else ())
+
+
+def _stands_in(origin: Origin, site: Site) -> bool:
+    file, first, last = site.source.span(site.call)
+    place = origin.location
+    return bool(origin.kind == "literal" and place and place.file == file and first <= (place.line or 0) <= last)
 
 
 def _point_of(job: Job, loader: Loader) -> injection.InjectionPoint:

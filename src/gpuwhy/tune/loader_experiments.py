@@ -46,10 +46,10 @@ def experiments(case: Case) -> Iterator[Experiment]:
 
 def _changed(case: Case, loaders: Sequence[Loader], options: Mapping[str, object]) -> Change:
     """Only the first loader's obstacle is one for the whole change."""
-    change = LoaderEditor(case.subject, case.command, loaders[0]).change(options)
+    change = LoaderEditor(case.subject, loaders[0]).change(options)
     for loader in loaders[1:]:
         try:
-            change += LoaderEditor(case.subject, case.command, loader).change(options)
+            change += LoaderEditor(case.subject, loader).change(options)
         except ObstacleError as obstacle:
             change += Change(notes=(f"The loader at {loader.made_at} is left as it is: {obstacle}.",))
     keys, job = dict(change.settings), case.subject.job

@@ -150,8 +150,9 @@ def _is_of_network(crash: Finding) -> bool:
 def _proven_fix(tuning: Tuning, typed: Sequence[str]) -> Fix:
     assert tuning.diagnosis.subject
     change, syntax = tuning.change, shell.shell_of(tuning.diagnosis.subject.facts.machine)
-    commands = [shell.unset_variable(name, syntax) for name, _ in change.variables]
-    commands += [shell.command(change.command(typed), syntax)] if change.flags else []
+    given = {name: value for name, value in change.variables if value is not None}
+    commands = [shell.unset_variable(name, syntax) for name, value in change.variables if value is None]
+    commands += shell.with_variables(given, change.command(typed), syntax) if change.flags or given else ()
     parts = {
         "The patch below is applied." if tuning.patch == "applied" else "Apply the patch below.": change.rewrites,
         "Make this change yourself: there is no place of yours where gpuwhy can write it safely.": change.by_hand,

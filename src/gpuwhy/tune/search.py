@@ -75,7 +75,7 @@ class Tuning:
     def experiments_for(self, launch: Trial) -> list[Experiment]:
         """Those that change something not yet tried, the largest cause first."""
         assert launch.subject
-        case = Case(launch.subject, launch.report.findings, self.bench.command, self.allowed)
+        case = Case(launch.subject, launch.report.findings, self.allowed)
         taken = {key for experiment in self.tried if experiment.first for key, _ in experiment.first.settings}
         found = (*loader_experiments.experiments(case), *torch_experiments.experiments(case))
         new = [

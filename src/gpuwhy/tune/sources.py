@@ -20,10 +20,35 @@ from gpuwhy.tune.overrides import Span
 Node = TypeVar("Node", bound=cst.CSTNode)
 
 
+class Config:
+    """A YAML or JSON file. Its nodes are a line, and a column after that line's indentation."""
+
+    encoding = "utf-8"
+
+    def __init__(self, file: str, data: bytes) -> None:
+        self.file, self.data = file, data
+        self._lines = data.decode(self.encoding).split("\n")
+
+    def holds(self, line: int, column: int, text: str) -> bool:
+        return line <= len(self._lines) and self._lines[line - 1].startswith(text, self._start(line) + column)
+
+    def _start(self, line: int) -> int:
+        return len(self._lines[line - 1]) - len(self._lines[line - 1].lstrip("\ufeff \t"))
+
+    def rewritten(self, rewrites: list[Rewrite]) -> bytes:
+        """Each takes the rest of its line. Of several at one place, the last counts."""
+        lines = list(self._lines)
+        for (line, column), into in sorted({one.node: one.into for one in rewrites}.items(), reverse=True):
+            start = self._start(line) + column
+            lines[line - 1] = lines[line - 1][:start] + into(lines[line - 1][start:])
+        return "\n".join(lines).encode(self.encoding)
+
+
 class Source:
     def __init__(self, file: str, data: bytes) -> None:
         self.file, self.data = file, data
         self.module = cst.parse_module(data)
+        self.encoding = self.module.encoding
         wrapper = metadata.MetadataWrapper(self.module, unsafe_skip_copy=True)
         self._positions = wrapper.resolve(metadata.PositionProvider)
         self._parents = wrapper.resolve(metadata.ParentNodeProvider)
@@ -56,6 +81,16 @@ class Source:
     def code(self, node: cst.CSTNode) -> str:
         return self.module.code_for_node(node)
 
+    def expression_at(self, line: int, column: int, text: str) -> cst.BaseExpression | None:
+        """The column counts from the line's first word."""
+        whole = "".join(self.module.code.split("\n")[line - 1 : line])
+        start = metadata.CodePosition(line, len(whole) - len(whole.lstrip()) + column)
+        found = (node for node in self.all(cst.BaseExpression) if self._positions[node].start == start)  # type: ignore[type-abstract]
+        return next((node for node in found if self.code(node) == text), None)
+
+    def rewritten(self, rewrites: list[Rewrite]) -> bytes:
+        return self.module.visit(_Rewriter(rewrites)).bytes
+
 
 def called(call: cst.Call) -> str:
     name = call.func.attr if isinstance(call.func, cst.Attribute) else call.func
@@ -78,10 +113,22 @@ def _source(file: str) -> Source | None:
     return source if source.module.bytes == source.data else None
 
 
+def config_at(location: Location | None) -> Config | None:
+    return _config(location.file) if location else None
+
+
+@functools.lru_cache(maxsize=None)
+def _config(file: str) -> Config | None:
+    try:
+        return None if is_installed(os.path.realpath(file)) else Config(file, Path(file).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
 @dataclass(frozen=True)
 class Rewrite:
-    source: Source
-    node: cst.CSTNode
+    source: Source | Config
+    node: Any
     into: Callable[[Any], Any]  # takes the node as earlier rewrites have left it
 
 
@@ -97,21 +144,21 @@ class _Rewriter(cst.CSTTransformer):
         return updated_node
 
 
-def rewritten(rewrites: Iterable[Rewrite]) -> dict[Source, bytes]:
-    by_source: dict[Source, list[Rewrite]] = {}
+def rewritten(rewrites: Iterable[Rewrite]) -> dict[Source | Config, bytes]:
+    by_source: dict[Source | Config, list[Rewrite]] = {}
     for rewrite in rewrites:
         by_source.setdefault(rewrite.source, []).append(rewrite)
-    results = {source: source.module.visit(_Rewriter(own)).bytes for source, own in by_source.items()}
+    results = {source: source.rewritten(own) for source, own in by_source.items()}
     return {source: data for source, data in results.items() if data != source.data}
 
 
-def diff(files: dict[Source, bytes]) -> str:
+def diff(files: dict[Source | Config, bytes]) -> str:
     """As `patch -p1` and `git apply` take it, from the current folder."""
     rows: list[str] = []
     for source, data in files.items():
         name = _shown_name(source.file)
         before, after = (
-            re.findall(r"[^\n]*\n|[^\n]+", _text(version, source.module.encoding)) for version in (source.data, data)
+            re.findall(r"[^\n]*\n|[^\n]+", _text(version, source.encoding)) for version in (source.data, data)
         )
         rows += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", n=2)
     return "".join(row if row.endswith("\n") else f"{row}\n\\ No newline at end of file\n" for row in rows)

@@ -66,7 +66,8 @@ def needed_workers(loading: Loading, loader: Loader) -> int:
 def room_for_workers(loading: Loading, loader: Loader, cores: float) -> int:
     """A worker that mostly waits needs only part of a core."""
     by_cores = round(cores / max(loading.cpu_share, 0.02))
-    return max(1, min(by_cores, loader.epoch_batches or by_cores))
+    origin = loader.origins.get("num_workers")
+    return max(1, min(by_cores, loader.epoch_batches or by_cores, (origin and origin.most) or by_cores))
 
 
 def useful_workers(loading: Loading, loader: Loader, cores: float) -> int:
@@ -150,13 +151,14 @@ def _is_set_with(primary: Loader, other: Loader) -> bool:
 
 
 def _refusal_for_others(job: Job, loader: Loader, count: int) -> Remedy | None:
-    """A loader that was made and never used has no known origin, so any option may be the one that it takes."""
+    """A loader whose own origin is not known may take its workers from the same option."""
     apart = [made for one in job.loaders if one is loader or not _is_set_with(loader, one) for made in one.made]
     origin = loader.origins.get("num_workers")
     anywhere = bool(loader.builder or (origin and origin.location != loader.made_at))
     reached: list[MadeLoader] = [
         made for made in job.made_loaders if made not in apart and (anywhere or loader.made_at in made.frames[:1])
     ]
+    reached = [made for made in reached if not origin or made.may_take("num_workers", origin)]
     found = None if loader.workers > 1 else obstacles.in_datasets(reached, count)
     if not found:
         return None

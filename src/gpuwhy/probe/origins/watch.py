@@ -15,7 +15,7 @@ from ..patches import Patches
 from ..secrets.commands import without_named
 from ..stacks import Stacks
 from . import arguments, confirm, loop, members
-from .objects import UNKNOWN, is_plain, stored
+from .objects import ABSENT, UNKNOWN, is_plain, stored
 from .parsers import Parse
 from .stack import Site
 from .terms import MISSING, Term, present
@@ -104,6 +104,7 @@ class Origins:
             for name, (position, default) in _LOADER.items()
         }
         sampler = kwargs.get("batch_sampler")
+        defaults: list[str] = []
         if sampler is not None:
             given["batch_size"] = stored(sampler, "batch_size")
 
@@ -113,12 +114,19 @@ class Origins:
                 term = arguments.argument(tracer, site, "batch_sampler", None, (name,))
             else:
                 term = _of_trainer(tracer, name) or arguments.argument(tracer, site, name, position)
+            defaults.extend([name] * (term.now is ABSENT and not term.reads))
             origin = _confirmed(present(term, lambda: Term(default)), given[name])
             is_meant = origin and (origin["kind"] == "literal" or _NAMES.get(name, "") in origin["name"].lower())
             return origin if is_meant else None
 
         plain = {name: given[name] if type(given[name]) is int else None for name in ("num_workers", "batch_size")}
-        self._trace(args[0], lambda tracer: {name: origin_of(tracer, name) for name in _LOADER}, "loader", **plain)
+        self._trace(
+            args[0],
+            lambda tracer: {name: origin_of(tracer, name) for name in _LOADER},
+            "loader",
+            defaults=defaults,
+            **plain,
+        )
 
     def _constructor(self, options: dict[str, Option], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         def find(tracer: Tracer) -> dict[str, Any]:

@@ -1,21 +1,20 @@
-"""Follows an option of a call back to where its value is written: a caller, a constant, or the command line."""
+"""Gives a call an option in the source: in the call itself, or through the helper that holds it."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from typing import Sequence
 
 import libcst as cst
 
 from gpuwhy.location import Location
+from gpuwhy.report import Edit
 from gpuwhy.tune import syntax
-from gpuwhy.tune.change import Change, flag_index, is_direct
+from gpuwhy.tune.change import Change
 from gpuwhy.tune.overrides import Place
 from gpuwhy.tune.sources import Source, called, source_at
 
 _ONLY_SHOWS = "print|info|debug|format"  # calls that do nothing else with a value
-_REWRITES_OPTIONS = rb"(?:__dict__|vars\(\w+\))\.update\(|setattr\("
 _FOLLOW_WORKERS = ("persistent_workers", "prefetch_factor")  # as in persistent_workers=workers > 0
 
 
@@ -48,32 +47,47 @@ class _Wish:
     name: str  # of the option
     code: str  # its new value
     position: int | None  # where it may stand without its name
-    command: Sequence[str]
     narrow: bool
 
 
-def route(
-    site: Site, name: str, code: str, position: int | None, command: Sequence[str], narrow: bool = False
-) -> Route:
-    """With `narrow`, the edit leaves every other user of the same helper or variable as it is."""
-    wish, given = _Wish(name, code, position, command, narrow), syntax.argument(site.call, name, position)
-    if given:
-        ways = (_from_caller,) if narrow else (_from_caller, _from_constructor, _from_constant, _from_option)
-        found = next(filter(None, (way(site, given.value, wish) for way in ways)), None)
-    else:
-        found = _from_callers_options(site, wish)
+def route(site: Site, name: str, code: str, position: int | None, narrow: bool = False) -> Route:
+    """With `narrow`, the edit leaves every other caller of the same helper as it is."""
+    wish, given = _Wish(name, code, position, narrow), syntax.argument(site.call, name, position)
+    found = _from_caller(site, given.value, wish) if given else _from_callers_options(site, wish)
     if not found and narrow and not syntax.unpacked(site.call) and (given or name == "num_workers"):
         found = _through_new_parameter(site, wish, site.source.code(given.value) if given else "0")
     return found or in_place(site, name, code, position)
 
 
 def in_place(site: Site, name: str, code: str, position: int | None) -> Route:
-    given, notes = syntax.argument(site.call, name, position), []
-    if given and not syntax.is_literal(given.value):
-        old = site.source.code(given.value)
-        notes.append(f"The patch puts {code} in place of `{old}`. You may prefer to set it at its origin.")
+    """A variable is not written over: whatever sets it would silently stop working."""
+    given = syntax.argument(site.call, name, position)
+    if given and _reads_a_variable(site.source, given.value):
+        edit = Edit(Location(*site.source.span(given)[:2]), f"{called(site.call)}(..., {name}={code})")
+        note = f"Where `{site.source.code(given.value)}` is set is not known, or it is used for more than this loader."
+        return Route(Change(by_hand=(edit,), notes=(note,)), (site.place,), in_place=True)
     rewrite = syntax.set_argument(site.source, site.call, name, code, position)
-    return Route(Change(rewrites=(rewrite,), notes=tuple(notes)), (site.place,), in_place=True)
+    return Route(Change(rewrites=(rewrite,)), (site.place,), in_place=True)
+
+
+def _reads_a_variable(source: Source, value: cst.BaseExpression) -> bool:
+    """`os.cpu_count() * 4` reads none."""
+    names = [value] if isinstance(value, cst.Name) else source.all(cst.Name, value)
+    functions = [call.func for call in (value, *source.all(cst.Call, value)) if isinstance(call, cst.Call)]
+    is_lookup = any(isinstance(one, cst.Attribute) and one.attr.value in ("get", "getenv") for one in functions)
+    read = [name for name in names if not syntax.is_literal(name)]
+    return is_lookup or any(not {name, *source.around(name)} & set(functions) for name in read)
+
+
+def calls_with_same_value(site: Site, name: str) -> list[Place]:
+    """The calls in this file that are given the same variable for this option."""
+    given = syntax.argument(site.call, name)
+    if not given or syntax.is_literal(given.value):
+        return []
+    others = (
+        (call, syntax.argument(call, name)) for call in site.source.all(cst.Call) if called(call) == called(site.call)
+    )
+    return [(site.source.span(call),) for call, other in others if other and other.value.deep_equals(given.value)]
 
 
 def calls_of_helper(site: Site) -> list[Place]:
@@ -112,7 +126,7 @@ def _as_parameter(source: Source, function: cst.FunctionDef, name: str, caller: 
     if _assignments(source, name, function) or any(given.star == "*" for given in caller.call.args):
         return None
     position = ordered.index(name) if name in ordered else None
-    return replace(route(caller, name, wish.code, position, wish.command, wish.narrow), in_place=False)
+    return replace(route(caller, name, wish.code, position, wish.narrow), in_place=False)
 
 
 def _from_caller(site: Site, value: cst.BaseExpression, wish: _Wish) -> Route | None:
@@ -137,25 +151,8 @@ def _from_callers_options(site: Site, wish: _Wish) -> Route | None:
     uses = [word for word in site.source.all(cst.Name, function.body) if word.value == options.name.value]
     if uses != [packs[0].value] or any(one.name.value == wish.name for one in site.source.all(cst.Param, function)):
         return None
-    outer = route(caller, wish.name, wish.code, None, wish.command, wish.narrow)
+    outer = route(caller, wish.name, wish.code, None, wish.narrow)
     return Route(outer.change, tuple((*site.place, *place) for place in outer.places))
-
-
-def _from_constructor(site: Site, value: cst.BaseExpression, wish: _Wish) -> Route | None:
-    """`self.workers`, or Lightning's `self.hparams.workers`, where the class is built once and is given the value."""
-    source, owner = site.source, site.source.enclosing(site.call, cst.ClassDef)
-    if not owner or not isinstance(value, cst.Attribute) or not source.code(value).startswith("self."):
-        return None
-    stored = [source.code(next(source.around(one))) for one in _assignments(source, source.code(value), owner)]
-    kept = re.fullmatch(r"self\.\w+ = (\w+)", stored[0]) if len(stored) == 1 else None
-    name = kept[1] if kept else value.attr.value if not stored and ".hparams." in source.code(value) else None
-    makers = [one for one in source.all(cst.FunctionDef, owner) if one.name.value == "__init__"]
-    built = [Site(file, call) for file in site.files for call in file.all(cst.Call) if called(call) == owner.name.value]
-    places = _takers(site, value, wish)
-    if not name or not places or len(makers) != 1 or len(built) != 1:
-        return None
-    outer = _as_parameter(source, makers[0], name, built[0], wish)
-    return outer and replace(outer, places=places)
 
 
 def _through_new_parameter(site: Site, wish: _Wish, default: str) -> Route | None:
@@ -213,68 +210,3 @@ def _takers(
         elif not (given and given.keyword and given.keyword.value.endswith(_FOLLOW_WORKERS) and given is not parent):
             return None
     return tuple(dict.fromkeys(places))
-
-
-def _from_constant(site: Site, value: cst.BaseExpression, wish: _Wish) -> Route | None:
-    """Only the script's own: another module's may be imported anywhere."""
-    made = _assignments(site.source, value.value) if isinstance(value, cst.Name) and len(site.files) == 1 else []
-    statement = made[0] if len(made) == 1 else None
-    if isinstance(statement, cst.AssignTarget) and isinstance(statement.target, cst.Name):
-        statement = next(site.source.around(statement))
-    alone = isinstance(statement, cst.AnnAssign) or (isinstance(statement, cst.Assign) and len(statement.targets) == 1)
-    constant = getattr(statement, "value", None) if alone else None
-    places = _takers(site, value, wish) if constant and syntax.is_literal(constant) else None
-    if not constant or not places:
-        return None
-    return Route(Change(rewrites=(syntax.replace(site.source, constant, wish.code),)), places)
-
-
-def _from_option(site: Site, value: cst.BaseExpression, wish: _Wish) -> Route | None:
-    """A value of argparse's is changed in the command if it is given there, and otherwise in its default."""
-    source, code, command = site.source, wish.code, wish.command
-    if not isinstance(value, cst.Attribute) or not isinstance(value.value, cst.Name) or not code.isdecimal():
-        return None
-    if _assignments(source, source.code(value)) or re.search(_REWRITES_OPTIONS, source.data):
-        return None
-    options = [call for call in source.all(cst.Call) if _sets(call, value.attr.value)]
-    places = _takers(site, value, wish)
-    if len(options) != 1 or not places or _is_passed_on(source, value.value):
-        return None
-    if any(_is_shorthand(word, flag) for word in command for flag in _flags(options[0])):
-        return None
-    used = [flag for flag in _flags(options[0]) if flag_index(command, flag) is not None]
-    if used:
-        return Route(Change(flags=((used[-1], code),)), places)
-    default, overruled = syntax.argument(options[0], "default"), b"set_defaults" in source.data
-    if overruled or not is_direct(command) or not default or not syntax.is_literal(default.value):
-        return None
-    return Route(Change(rewrites=(syntax.replace(source, default.value, code),)), places)
-
-
-def _is_shorthand(word: str, flag: str) -> bool:
-    """argparse also takes `-j0`, and `--work` for `--workers`."""
-    name = word.partition("=")[0]
-    return name != flag and (name.startswith(flag) if len(flag) == 2 else len(name) > 2 and flag.startswith(name))
-
-
-def _is_passed_on(source: Source, namespace: cst.BaseExpression) -> bool:
-    """To code in another file, which may read the same option."""
-    own = {function.name.value for function in source.all(cst.FunctionDef)}
-    takers = (
-        called(call) for call in source.all(cst.Call) if any(one.value.deep_equals(namespace) for one in call.args)
-    )
-    return any(name not in own and not re.fullmatch(_ONLY_SHOWS, name) for name in takers)
-
-
-def _flags(option: cst.Call) -> list[str]:
-    texts = [given.value for given in option.args if not given.keyword]
-    return [str(text.evaluated_value) for text in texts if isinstance(text, cst.SimpleString)]
-
-
-def _sets(call: cst.Call, name: str) -> bool:
-    if called(call) != "add_argument":
-        return False
-    named = syntax.argument(call, "dest")
-    if named:
-        return getattr(named.value, "evaluated_value", None) == name
-    return [flag[2:].replace("-", "_") for flag in _flags(call) if flag.startswith("--")][:1] == [name]
