@@ -62,6 +62,8 @@ WAYS = {
     "copy": "import copy\nmine = copy.deepcopy(args)\nDataLoader([], num_workers=mine.workers)",
     "comprehension": "def main(a):\n    return {x: DataLoader([], num_workers=a.workers) for x in 'ab'}\nmain(args)",
     "closure": "def main(n):\n    make = lambda: DataLoader([], num_workers=n)\n    make()\nmain(args.workers)",
+    "given the command line": "import sys\nargs = parser.parse_args(sys.argv[1:])\n" + LOADER,
+    "unless on Windows": "import platform\nif platform.system() == 'Windows':\n    args.workers = 0\n" + LOADER,
     "library": "create_loader([], 8, args.workers)",
     "limited": "import os\nDataLoader([], num_workers=min(os.getpid() + 99, args.workers, 16))",
     "one rank": "ranks = 1\nDataLoader([], num_workers=int((args.workers + ranks - 1) / ranks))",
@@ -119,7 +121,8 @@ NEAR_MISSES = {
     "reset if there are any": "if args.workers > 0:\n    args.workers = 0\n" + LOADER,
     "set by name": "for key in ['workers']:\n    setattr(args, key, int('0'))\n" + LOADER,
     "updated": "vars(args).update(eval('dict(workers=0)'))\n" + LOADER,
-    "not the command line": "args = parser.parse_args([])\n" + LOADER,
+    "not the command line": "import sys\nsys.argv\nargs = parser.parse_args([])\n" + LOADER,
+    "a command line of its own": "import sys\nsys.argv += ['-j', '0']\nargs = parser.parse_args()\n" + LOADER,
     "another namespace": "args = argparse.Namespace(workers=len(''))\n" + LOADER,
     "text": "parser.add_argument('--count', default=0)\nDataLoader([], num_workers=parser.parse_args().count)",
     "partial": """

@@ -10,7 +10,7 @@ listeners = []
 class DataLoader:
     def __init__(self, *args, **kwargs):
         names = ("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers")
-        print("loader", json.dumps({"num_workers": 0, **dict(zip(names, args, strict=False)), **kwargs}, default=repr))
+        print("loader", json.dumps({"num_workers": 0, **dict(zip(names, args)), **kwargs}, default=repr))  # noqa: B905
 
 
 def create_loader(dataset, batch_size=1, num_workers=1):

@@ -26,14 +26,16 @@ class Invocation:
     command: Sequence[str]  # the user's
     shell_script: str | None  # that it names
 
-    def placed(self, origin: Origin) -> Origin:
-        """With the place at which a flag or a key is to be changed, if that is known."""
+    def placed(self, origin: Origin) -> Origin | None:
+        """With the place at which to change a flag or a key, if that is known. None if the program makes up its own."""
         origin = replace(
             origin, script=self.module.replace(".__main__", "") if self.module else file_name(self.argv[0])
         )
         first = self._first_word()
         if first is not None:
             return replace(origin, first_word=first)
+        if not self.argv[0] or any(map(self._is_program, self.command)):
+            return None
         lines = self._lines_in_script()
         words = [word for line in lines for word in (line.code or "").split() if word not in _CONTINUES]
         giving = [line for line in lines if position_in(self._arguments_in(line), origin) is not None]
@@ -60,7 +62,7 @@ class Invocation:
         def stem(path: str) -> str:
             return re.sub(r"(?i)(\.exe|-script\.pyw?)$", "", file_name(path.strip("\"'")))
 
-        return stem(word) == stem(self.argv[0]) or (self.module or "") in (word, f"{word}.__main__")
+        return stem(word) == stem(self.argv[0]) or self.module in (word, f"{word}.__main__")
 
     def _first_word(self) -> int | None:
         """A launcher may put a `--local_rank` of its own before them."""

@@ -33,6 +33,7 @@ _PURE: dict[str, Callable[..., Any]] = {
     **{full_name(one): one for one in (int, float, str, bool, round, math.ceil, math.floor, os.cpu_count)},
     **{full_name(one): one for one in (os.path.join, os.path.dirname, os.path.abspath, os.path.realpath)},
     "pathlib.Path": os.path.join,
+    "platform.system": lambda: {"win32": "Windows", "darwin": "Darwin", "linux": "Linux"}[sys.platform],
     "torch.device": _device,
     "torch.current_accelerator": lambda *_: "cuda",
 }
@@ -228,6 +229,7 @@ def returned(tracer: Tracer, scope: Scope, path: Path) -> Term:
         value = functools.partial(tracer.term, returns[number].value, scope, path)
         if not returns[number].value:
             value = functools.partial(Term, None)
-        return chosen(all_of(conditions()), value, lambda: first(number + 1) if returns[number + 1 :] else Term(None))
+        later = functools.partial(first, number + 1) if returns[number + 1 :] else functools.partial(Term, None)
+        return tracer.deeper(lambda: chosen(all_of(conditions()), value, later))
 
     return first(0)

@@ -32,7 +32,7 @@ def of_number(term: Term, actual: Any) -> dict[str, Any] | None:
         follows = numbers and all(is_same(term.given(entry, number), number) for number in numbers)
         return {"most": most if most < _LARGE else None} if follows else None
 
-    return _best(term, test)
+    return _best(term, actual, test)
 
 
 def of_switch(term: Term, actual: Any) -> dict[str, Any] | None:
@@ -63,16 +63,18 @@ def of_choice(
         changes = any(not wanted[asked](actual) for asked, _ in pairs)
         return {"spellings": pairs} if changes and entry.kind in kinds else None
 
-    return _best(term, test)
+    return _best(term, actual, test)
 
 
 def _is_like(value: Any, entry: Entry) -> bool:
     return type(value) is type(entry.value) or entry.kind == "variable"
 
 
-def _best(term: Term, test: Callable[[Entry], dict[str, Any] | None]) -> dict[str, Any] | None:
+def _best(term: Term, actual: Any, test: Callable[[Entry], dict[str, Any] | None]) -> dict[str, Any] | None:
     for kind in _KINDS:
         found = [(entry, more) for entry in term.reads if entry.kind == kind and (more := test(entry))]
+        # Of `args.valid_batch or args.batch`, it is the one that gives the value now.
+        found = [one for one in found if is_same(one[0].value, actual)] or found
         if found:
             return _described(*found[0]) if len(found) == 1 else None
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 import sys
 from typing import Any, Callable, Sequence
@@ -11,6 +12,7 @@ from .parsers import Parse
 from .terms import Entry
 
 _STORING = ("_StoreAction", "ActionTypeHint")  # the second is jsonargparse's
+_WRITTEN_OUT = re.compile(r"_args\((?:args=)?[\[(]")  # `parse_args([])`, which equals a command with no arguments
 _TAKES_THE_REST = ("...", "A...")
 
 
@@ -32,7 +34,7 @@ def switch(on: Sequence[str], off: Sequence[str], value: Any, default: Any, **de
 
 
 def of_argparse(parse: Parse, name: str) -> Entry | None:
-    if name not in parse.values:
+    if name not in parse.values or _WRITTEN_OUT.search(linecache.getline(*parse.called_at)):
         return None
     inner = name
     for number, parser in reversed(list(enumerate(parse.parsers))):

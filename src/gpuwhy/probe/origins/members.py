@@ -33,12 +33,12 @@ def member(tracer: Tracer, value: Any, path: Path, name: Name | None = None) -> 
         holders.append(stored(holders[-1], key))
         if is_a(holders[-1], property, functools.cached_property):
             getter = function_of(stored(holders[-1], "fget" if is_a(holders[-1], property) else "func"))
-            scope = calls.scope_of(tracer, getter, holders[-2])
+            scope = None if tracer.only_live else calls.scope_of(tracer, getter, holders[-2])
             return calls.returned(tracer, scope, path[depth + 1 :]) if scope else NOTHING
     actual = holders.pop()
-    if not (actual is UNKNOWN or actual is ABSENT or is_plain(actual)):
+    if tracer.only_live or not (actual is UNKNOWN or actual is ABSENT or is_plain(actual)):
         return Term(actual)
-    return _at(tracer, holders, path, name).checked(actual)
+    return tracer.deeper(lambda: _at(tracer, holders, path, name)).checked(actual)
 
 
 def _at(tracer: Tracer, holders: list[Any], path: Path, name: Name | None) -> Term:
@@ -54,10 +54,10 @@ def _at(tracer: Tracer, holders: list[Any], path: Path, name: Name | None) -> Te
         return (is_live and found.now is UNKNOWN and instances.as_made(tracer, holder, own)) or found
 
     if is_live and place in tracer.places:
-        return (tracer.places[place] or initial)()
+        return tracer.deeper(tracer.places[place] or initial)
     label = str(path[len(holders) - 2] if len(holders) > 1 else name and name.name)
     if is_live:
-        written = list(_writes_to(tracer, holders, own[0], label))
+        written = list(_writes_to(tracer, holders, own[0], label, name))
     else:
         same = name and len(holders) == 1
         written = [(one, name.scope, name.at, False) for one in _in_scope(name, own[0])] if name and same else []
@@ -80,6 +80,7 @@ def _at(tracer: Tracer, holders: list[Any], path: Path, name: Name | None) -> Te
         if write.how == "any" and _copied_from(write):  # the loop runs for this key if the source has it
             conditions = variables.conditions_of(tracer, _copied_from(write), scope, at) or list
         return variables.after(
+            tracer,
             previous,
             lambda: [*within(previous, conditions), *[NOTHING] * doubtful],
             lambda _: within(previous, lambda: _value(tracer, write, scope, own, previous)),
@@ -115,7 +116,9 @@ def _in_scope(name: Name, key: Any) -> Iterator[Write]:
     return iter(sorted((one for one in found if dotted(one.holder) == name.name), key=lambda one: one.node.lineno))
 
 
-def _writes_to(tracer: Tracer, holders: list[Any], key: Any, label: str) -> Iterator[tuple[Write, Scope, Any, bool]]:
+def _writes_to(
+    tracer: Tracer, holders: list[Any], key: Any, label: str, name: Name | None
+) -> Iterator[tuple[Write, Scope, Any, bool]]:
     """Each with its scope, the place that this has reached, and whether it may not have run at all."""
     holder = holders[-1]
     if is_a(holder, type(sys)) and is_installed(str(stored(holder, "__file__"))):
@@ -123,12 +126,15 @@ def _writes_to(tracer: Tracer, holders: list[Any], key: Any, label: str) -> Iter
     methods = [scope for one in holders[-2:] for scope in instances.methods(tracer, one, key)]
     methods = [scope for scope in methods if not _is_unused_setter(tracer, scope)]
     live = [scope for scope in reversed(list(tracer.stack.own())) if scope.frame]
+    live += [name.scope] if name and name.scope.frame else []
     constructors = [scope for scope in methods if scope.node.name == "__init__" and not scope.frame]
     scopes = list(dict.fromkeys([*constructors, *live, *methods]))
     for scope in scopes:
         ran = bool(scope.frame) or scope in constructors
         for write in _writes_of(tracer, scope.file, key).get(scope.node, ()):
-            if (write.how == "key" or not scope.file.installed) and _hits(tracer, write, scope, holder, label):
+            if (write.how == "key" or scope in live or not scope.file.installed) and _hits(
+                tracer, write, scope, holder, label
+            ):
                 yield write, scope, (scope.line, 0), not ran
     seen = {scope.node for scope in scopes}
     for file, names in _files(tracer, key):

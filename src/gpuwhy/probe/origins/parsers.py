@@ -21,10 +21,10 @@ _METHODS = {"argparse": "parse_known_args", "jsonargparse": "parse_args"}
 class Parse:
     """One parse of the command line."""
 
-    def __init__(self, parsers: list[Any], namespace: Any, rest: object) -> None:
+    def __init__(self, parsers: list[Any], namespace: Any, rest: object, called_at: tuple[str, int]) -> None:
         self.parsers = parsers  # the one that was called, and then those of the subcommands
         self.namespace, self.rest, self.words = ref(namespace), rest, list(sys.argv[1:])
-        self.values = _values(namespace)
+        self.values, self.called_at = _values(namespace), called_at
 
 
 class Parses:
@@ -73,21 +73,25 @@ class Parses:
         setattr(kind, method, wrapper)
 
     def _note(self, parsers: list[Any], given: Any, result: Any) -> None:
-        if len(self.done) < MOST_PARSES and self._is_command_line(given):
-            self.done.append(Parse(parsers, *(result if type(result) is tuple else (result, None))))
+        frames: list[Any] = []
+        frame = sys._getframe(2)
+        while frame.f_back and len(frames) < 4:
+            frames += [frame] * (frame.f_globals.get("__name__") != "argparse")
+            frame = frame.f_back
+        frames = frames or [frame]
+        if len(self.done) < MOST_PARSES and self._is_command_line(given, [*frames, frame][:4]):
+            namespace, rest = result if type(result) is tuple else (result, None)
+            self.done.append(Parse(parsers, namespace, rest, (frames[0].f_code.co_filename, frames[0].f_lineno)))
 
-    def _is_command_line(self, given: Any) -> bool:
-        """`parse_args([])` is not, even if the command has no arguments either."""
+    def _is_command_line(self, given: Any, callers: list[Any]) -> bool:
+        """A library may take its own words out of it first."""
         if given is None or any(given is parse.rest for parse in self.done):
             return True
-        if type(given) not in (list, tuple) or not all(word in sys.argv for word in given):
+        readers = [frame.f_code.co_filename for frame in callers if "argv" in frame.f_code.co_names]
+        if type(given) not in (list, tuple) or not readers:
             return False
-        frame: Any = sys._getframe(3)
-        for _ in range(4):
-            if frame and "argv" in frame.f_code.co_names and frame.f_globals.get("__name__") != "argparse":
-                return True
-            frame = frame and frame.f_back
-        return False
+        by_library = any("-packages" in file for file in readers)
+        return list(given) == sys.argv[1:] or (by_library and all(word in sys.argv for word in given))
 
 
 def _values(namespace: Any, prefix: str = "") -> dict[str, Any]:

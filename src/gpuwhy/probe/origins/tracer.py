@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import operator
 import os
+import sys
 from typing import Any, Callable, Sequence, Tuple
 
 from . import calls, rows, variables, writes
@@ -18,7 +19,10 @@ from .scopes import Scope, dotted, index_of
 from .stack import Stack
 from .terms import MISSING, NOTHING, Entry, Term, chosen, combined, computed, negated, of_entry, present, truth
 
-MOST_STEPS, DEEPEST = 4000, 45
+MOST_STEPS, DEEPEST = 6000, 80
+FRAMES_A_STEP, SPARE_FRAMES = 13, 100
+
+_BEGUN = Term(UNKNOWN)
 
 Path = Tuple[Any, ...]
 
@@ -49,10 +53,12 @@ class Tracer:
         self.stack, self.parses, self.made = Stack(), parses, made
         self.subject = subject  # the object whose method the innermost frame is calling
         self.has_gpu = True
+        self.only_live = False  # names are looked up, and not followed
         self.places: dict[tuple[int, Any], Callable[[], Term] | None] = {}  # whose writes are being followed
         self.cache: dict[Any, Any] = {}
         self._terms: dict[tuple[Any, ...], Term] = {}
         self.steps = self._depth = 0
+        self._deepest = min(DEEPEST, (sys.getrecursionlimit() - len(self.stack.frames) - SPARE_FRAMES) // FRAMES_A_STEP)
 
     @property
     def own_modules(self) -> list[tuple[str, dict[str, Any], str]]:
@@ -66,14 +72,25 @@ class Tracer:
 
     def term(self, node: Any, scope: Scope, path: Path = ()) -> Term:
         key = (node, scope, path)
+        if self.only_live or self._terms.get(key) is _BEGUN:  # it leads back to itself
+            outer, self.only_live = self.only_live, True
+            found = NOTHING if isinstance(node, ast.Call) else self._term(node, scope, path)
+            self.only_live = outer
+            return found
         if key not in self._terms:
-            if self.steps > MOST_STEPS or self._depth > DEEPEST:
-                return NOTHING
-            self._terms[key] = NOTHING  # for an expression that leads back to itself
-            self.steps, self._depth = self.steps + 1, self._depth + 1
-            self._terms[key] = self._term(node, scope, path)
-            self._depth -= 1
+            self._terms[key] = _BEGUN
+            self._terms[key] = self.deeper(lambda: self._term(node, scope, path))
         return self._terms[key]
+
+    def deeper(self, find: Callable[[], Term]) -> Term:
+        """Every recursion passes here, so that no source can make a trace long, or overflow the job's stack."""
+        if self.steps > MOST_STEPS or self._depth > self._deepest:
+            return NOTHING
+        self.steps, self._depth = self.steps + 1, self._depth + 1
+        try:
+            return find()
+        finally:
+            self._depth -= 1
 
     def operand(self, node: Any, scope: Scope) -> Term:
         """The 2 of `workers * 2` is no setting."""
@@ -184,7 +201,15 @@ def literal(node: Any, scope: Scope) -> Term:
     before, text = (
         line.encode()[a:b].decode() for a, b in ((0, node.col_offset), (node.col_offset, node.end_col_offset))
     )
-    target = getattr(node.parent, "targets", [getattr(node.parent, "target", None)])[0]
-    name = dotted(target) or getattr(node.parent, "arg", None) or ""
     details = {"code": line.strip(), "text": text}
-    return of_entry(Entry("literal", name, node.value, scope.file.name, node.lineno, len(before.lstrip()), details))
+    return of_entry(
+        Entry("literal", _name_of(node), node.value, scope.file.name, node.lineno, len(before.lstrip()), details)
+    )
+
+
+def _name_of(value: Any) -> str:
+    parent = value.parent
+    if isinstance(parent, ast.Dict) and value in parent.values:
+        return str(getattr(parent.keys[parent.values.index(value)], "value", ""))
+    target = getattr(parent, "targets", [getattr(parent, "target", None)])[0]
+    return dotted(target) or getattr(parent, "arg", None) or ""

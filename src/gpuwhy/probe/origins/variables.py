@@ -32,7 +32,7 @@ def named(tracer: Tracer, name: str, scope: Scope, at: tuple[int, int], path: Pa
         live = vars(builtins).get(name, UNKNOWN)
     if path:
         return members.member(tracer, live, path, members.Name(name, scope, at))
-    if live is not UNKNOWN and not is_plain(live):
+    if tracer.only_live or (live is not UNKNOWN and not is_plain(live)):
         return Term(live)
     return assigned(tracer, name, scope, at, ()).checked(live)
 
@@ -44,7 +44,7 @@ def assigned(tracer: Tracer, name: str, scope: Scope, at: tuple[int, int], path:
     for node in sorted([*scope.bindings(name), *_executions(scope)], key=done_at):
         conditions = conditions_of(tracer, node, scope, at)
         if conditions is not None:
-            found = after(found, conditions, functools.partial(_bound, tracer, name, node, scope, path))
+            found = after(tracer, found, conditions, functools.partial(_bound, tracer, name, node, scope, path))
     return found()
 
 
@@ -63,10 +63,12 @@ def _executions(scope: Scope) -> Iterator[Any]:
             yield call
 
 
-def after(previous: Lazy, conditions: Callable[[], Sequence[Term]], value: Callable[[Lazy], Term]) -> Lazy:
+def after(
+    tracer: Tracer, previous: Lazy, conditions: Callable[[], Sequence[Term]], value: Callable[[Lazy], Term]
+) -> Lazy:
     """The value after an assignment that runs under these conditions. It may be computed from the previous one."""
     previous = functools.lru_cache(maxsize=1)(previous)
-    return lambda: chosen(all_of(conditions()), lambda: value(previous), previous)
+    return lambda: tracer.deeper(lambda: chosen(all_of(conditions()), lambda: value(previous), previous))
 
 
 def conditions_of(tracer: Tracer, node: Any, scope: Scope, at: tuple[int, int]) -> Callable[[], list[Term]] | None:

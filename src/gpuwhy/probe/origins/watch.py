@@ -60,7 +60,6 @@ _TRAINING_ARGUMENTS = {
     "fp16": Option("fp16", False, {"float16": True, "bfloat16": False, "float32": False}),
     "bf16": Option("bf16", False, {"float16": False, "bfloat16": True, "float32": False}),
     "logging_nan_inf_filter": Option("logging_nan_inf_filter", True),
-    "checkpointing": Option("gradient_checkpointing", False),
 }
 
 
@@ -93,8 +92,12 @@ class Origins:
         tracer.has_gpu = of != "loader" or not self._torch or backend_for(self._torch).is_nvidia_build
         try:
             found = {name: origin for name, origin in find(tracer).items() if origin}
+        except RecursionError:  # the job itself is near the limit
+            found = {}
         finally:
             tracer.close()
+        if "ipykernel" in sys.modules:  # a notebook has no command to change
+            found = {name: origin for name, origin in found.items() if "file" in origin}
         if found or most > 1:
             self._journal.add("origins", of=of, stack=stack, origins=found, **fields, **_invocation(found.values()))
 
