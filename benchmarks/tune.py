@@ -86,6 +86,8 @@ def time_folders(name, folders):
 def time_script(job, folder):
     os.chdir(folder)
     sys.path[0], sys.argv[:] = str(folder), [f"{job.name}.py"]
+    if (folder / "command").exists():
+        sys.argv[:] = (folder / "command").read_text().split()[1:]
     import planted
     import torch
 
@@ -141,6 +143,9 @@ def tune(machine, folder, *words):
 def measure_tune(machine, job):
     patched = copy(machine, "patched")
     report, seconds = tune(machine, patched, "python", f"{job.name}.py")
+    for command in (one for finding in report["findings"] for one in finding["fix"]["commands"]):
+        if command.startswith("python "):  # the value comes from a flag
+            (patched / "command").write_text(command)
     grid = [copy(machine, f"grid{index}", job, new) for index, new in enumerate(job.grid)]
     before, after, *others = step_times(machine, job, [copy(machine, "before"), patched, *grid])
     metrics, gain = report["metrics"], before / after

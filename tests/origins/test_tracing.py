@@ -59,6 +59,8 @@ WAYS = {
         DataLoader([], **options)""",
     "vars": "config = vars(args)\nDataLoader([], num_workers=config['workers'])",
     "unpacked": "def main(workers, **rest): DataLoader([], num_workers=workers)\nmain(**vars(args))",
+    "only its dict": "def read(): return vars(parser.parse_args())\nDataLoader([], num_workers=read()['workers'])",
+    "__dict__": "def main(workers, **rest): DataLoader([], num_workers=workers)\nmain(**args.__dict__)",
     "copy": "import copy\nmine = copy.deepcopy(args)\nDataLoader([], num_workers=mine.workers)",
     "comprehension": "def main(a):\n    return {x: DataLoader([], num_workers=a.workers) for x in 'ab'}\nmain(args)",
     "closure": "def main(n):\n    make = lambda: DataLoader([], num_workers=n)\n    make()\nmain(args.workers)",

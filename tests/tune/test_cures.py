@@ -28,7 +28,7 @@ def first_try(machine, *command, text=None, allow=""):
     ("job", "file", "added"),
     [
         ("with_trainer", "with_trainer.py", "dataloader_num_workers={},"),
-        ("with_lightning", "with_lightning.py", "Data(batch_size=4, workers={})"),
+        ("with_lightning", "with_lightning.py", "def __init__(self, batch_size, workers={}):"),
         ("with_fastai", "with_fastai.py", "bs=4, num_workers={}, device"),
         ("with_mmengine", "config.py", "num_workers={},"),
     ],
@@ -40,6 +40,25 @@ def test_a_framework_is_given_its_own_option(gpu, job, file, added):
     assert any(added.format(count) in row for row in found["added"]), found
     assert count in found["workers"].values(), found
     assert found["gain"] > 1.3, found
+
+
+FLAG = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("-j", type=int, default=0)
+options = vars(parser.parse_args())
+"""
+CONFIG = 'import json\noptions = json.load(open("options.json"))\n'
+OPTION = 'train_one_epoch(*model_and_optimizer(), DataLoader(Rows(2000), 4, num_workers=options["j"]))'
+
+
+@pytest.mark.parametrize("head", [FLAG, CONFIG], ids=["flag", "config"])
+def test_a_value_is_changed_at_its_origin(gpu, head):
+    script(gpu, '{"seed": 0, "j": 0}\n', "options.json")
+    found = first_try(gpu, text=head + OPTION)
+    count = found["settings"]["num_workers"]
+    expected = (["-j", str(count)], []) if head is FLAG else ([], [f'{{"seed": 0, "j": {count}}}'])
+    assert (found["command"][2:], found["added"], found["workers"]["Rows"]) == (*expected, count), found
 
 
 STREAM = """

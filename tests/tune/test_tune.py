@@ -60,11 +60,11 @@ for epoch in range(900):
 PROOF = """
 import sys
 from gpuwhy.tune.barrier.client import enclosure_for
-from gpuwhy.tune.trials import Bench
+from gpuwhy.tune.trials import Trials
 from gpuwhy.tune.progress import Progress
 from gpuwhy.tune.search import UNCHANGED
 with enclosure_for(sys.argv[1:], network=True) as place:
-    bench = Bench(sys.argv[1:], 300, place, Progress(sys.stderr))
+    bench = Trials(sys.argv[1:], 300, place, Progress(sys.stderr))
     print(*(bench.launch(UNCHANGED, stage).step for stage in ("diagnosis", "proof")))
 """
 

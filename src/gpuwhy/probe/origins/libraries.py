@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from . import arguments, configs, flags
 from .objects import ABSENT, UNKNOWN, full_name, function_of, is_a, is_named, is_plain, root_of, stored
+from .parsers import Parse
 from .scopes import Scope, called
 from .stack import Site
 from .terms import MISSING, NOTHING, Entry, Term, of_entry, present
@@ -33,9 +34,7 @@ def entry_of(tracer: Tracer, holder: Any, path: Path) -> Term | None:
     name = ".".join(map(str, path))
     for parse in reversed(tracer.parses):
         if parse.namespace() is holder:
-            if name not in parse.values:
-                return MISSING
-            return of_entry(entry) if (entry := flags.of_argparse(parse, name)) else Term(parse.values[name])
+            return _of_parse(parse, path)
     reference, fields = tracer.made.get(id(holder), (lambda: None, {}))
     if reference() is holder:
         return fields.get(name, NOTHING)
@@ -46,6 +45,13 @@ def entry_of(tracer: Tracer, holder: Any, path: Path) -> Term | None:
         if is_named(holder, "IterableSimpleNamespace") and holder is ultralytics_options(tracer)
         else None
     )
+
+
+def _of_parse(parse: Parse, path: Path) -> Term:
+    name = ".".join(map(str, path))
+    if name not in parse.values:
+        return MISSING
+    return of_entry(entry) if (entry := flags.of_argparse(parse, name)) else Term(parse.values[name])
 
 
 def given_by(tracer: Tracer, depth: int, name: str | None, path: Path) -> Term | None:
@@ -80,6 +86,11 @@ def given_by(tracer: Tracer, depth: int, name: str | None, path: Path) -> Term |
 
 def result(tracer: Tracer, call: Any, scope: Scope, path: Path, callee: Any) -> Term | None:
     name = full_name(callee)
+    if called(call) in ("parse_args", "parse_known_args"):  # its namespace may be gone, as in `vars(parse_args())`
+        lines = [(scope.file.name, line) for line in range(call.lineno, call.end_lineno + 1)]
+        parses = [parse for parse in tracer.parses if parse.called_at in lines]
+        if len(parses) == 1:
+            return _of_parse(parses[0], path[called(call) == "parse_known_args" :])
     if name == "tyro.cli" and call.args and {one.arg for one in call.keywords} <= {"description", "prog"}:
         return _of_tyro(tracer.term(call.args[0], scope).now, path)
     if name == "omegaconf.from_cli" and not call.args:

@@ -102,7 +102,7 @@ class Tracer:
         if isinstance(node, ast.Attribute):
             if node.attr in _OF_TEXT and type((text := self.term(node.value, scope)).now) is str:
                 return computed(_OF_TEXT[node.attr], text)
-            return self.term(node.value, scope, (node.attr, *path))
+            return self.term(node.value, scope, path if node.attr == "__dict__" and path else (node.attr, *path))
         if isinstance(node, ast.Subscript):
             return self._item(node, scope, path)
         if isinstance(node, ast.Call):
