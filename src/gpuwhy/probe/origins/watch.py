@@ -211,7 +211,9 @@ def _of_option(term: Term, actual: Any, option: Option) -> dict[str, Any] | None
         for asked, word in option.spellings.items()
     }
     spellings = {asked: (word, True, False) for asked, word in option.spellings.items()}
-    return confirm.of_choice(term, actual, wanted, spellings)
+    origin = confirm.of_choice(term, actual, wanted, spellings)
+    # For a device that the code names, the frameworks' own advice also sets how many there are.
+    return None if origin and origin["kind"] == "literal" and "cuda" in option.spellings else origin
 
 
 def _detached(term: Term) -> Term:
