@@ -15,7 +15,7 @@ from ..patches import Patches
 from ..secrets.commands import without_named
 from ..stacks import Stacks
 from . import arguments, confirm, loop, members
-from .objects import UNKNOWN, is_plain, stored
+from .objects import ABSENT, UNKNOWN, is_plain, stored
 from .parsers import Parse
 from .stack import Site
 from .terms import MISSING, Term, present
@@ -60,7 +60,6 @@ _TRAINING_ARGUMENTS = {
     "fp16": Option("fp16", False, {"float16": True, "bfloat16": False, "float32": False}),
     "bf16": Option("bf16", False, {"float16": False, "bfloat16": True, "float32": False}),
     "logging_nan_inf_filter": Option("logging_nan_inf_filter", True),
-    "checkpointing": Option("gradient_checkpointing", False),
 }
 
 
@@ -93,8 +92,12 @@ class Origins:
         tracer.has_gpu = of != "loader" or not self._torch or backend_for(self._torch).is_nvidia_build
         try:
             found = {name: origin for name, origin in find(tracer).items() if origin}
+        except RecursionError:  # the job itself is near the limit
+            found = {}
         finally:
             tracer.close()
+        if "ipykernel" in sys.modules:  # a notebook has no command to change
+            found = {name: origin for name, origin in found.items() if "file" in origin}
         if found or most > 1:
             self._journal.add("origins", of=of, stack=stack, origins=found, **fields, **_invocation(found.values()))
 
@@ -104,6 +107,7 @@ class Origins:
             for name, (position, default) in _LOADER.items()
         }
         sampler = kwargs.get("batch_sampler")
+        defaults: list[str] = []
         if sampler is not None:
             given["batch_size"] = stored(sampler, "batch_size")
 
@@ -113,12 +117,19 @@ class Origins:
                 term = arguments.argument(tracer, site, "batch_sampler", None, (name,))
             else:
                 term = _of_trainer(tracer, name) or arguments.argument(tracer, site, name, position)
+            defaults.extend([name] * (term.now is ABSENT and not term.reads))
             origin = _confirmed(present(term, lambda: Term(default)), given[name])
             is_meant = origin and (origin["kind"] == "literal" or _NAMES.get(name, "") in origin["name"].lower())
             return origin if is_meant else None
 
         plain = {name: given[name] if type(given[name]) is int else None for name in ("num_workers", "batch_size")}
-        self._trace(args[0], lambda tracer: {name: origin_of(tracer, name) for name in _LOADER}, "loader", **plain)
+        self._trace(
+            args[0],
+            lambda tracer: {name: origin_of(tracer, name) for name in _LOADER},
+            "loader",
+            defaults=defaults,
+            **plain,
+        )
 
     def _constructor(self, options: dict[str, Option], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         def find(tracer: Tracer) -> dict[str, Any]:
@@ -200,7 +211,9 @@ def _of_option(term: Term, actual: Any, option: Option) -> dict[str, Any] | None
         for asked, word in option.spellings.items()
     }
     spellings = {asked: (word, True, False) for asked, word in option.spellings.items()}
-    return confirm.of_choice(term, actual, wanted, spellings)
+    origin = confirm.of_choice(term, actual, wanted, spellings)
+    # For a device that the code names, the frameworks' own advice also sets how many there are.
+    return None if origin and origin["kind"] == "literal" and "cuda" in option.spellings else origin
 
 
 def _detached(term: Term) -> Term:
