@@ -10,6 +10,7 @@ from support.machines import Machine, SimulatedMachine  # noqa: E402
 
 # A test that asks for any other fixture starts a machine, a kernel or a browser, and is no part of --quick.
 QUICK_FIXTURES = {"tmp_path", "tmp_path_factory", "request", "monkeypatch", "capsys", "own_claims", "facts", "replay"}
+QUICK_FIXTURES |= {"explain", "refusal", "judged", "in_small_pieces"}
 
 
 def pytest_addoption(parser):

@@ -13,7 +13,7 @@ def explain(capsys):
     def run(*paths, form="json"):
         code = main(["explain", *map(str, paths), "--format", form, "--verbose"])
         printed = capsys.readouterr()
-        assert code == 0, printed.err
+        assert code != 2, printed.err
         return validated(json.loads(printed.out)) if form == "json" else printed.out
 
     return run

@@ -113,8 +113,9 @@ def two_gpus():
         (lambda: training(steps=1, layers=1), "only 5 of the 20 kernels"),
         (one_pause, "one pause"),
         (lost_kernels, "shows no work"),
+        (lambda: [one for one in training() if one["name"] != traces.GEMM], "have no kernel in it"),
         (two_gpus, "drives 2 GPUs"),
-        (lambda: training(steps=1, saving=50_000), "on the CPU alone"),
+        (lambda: [one for one in training(steps=1, saving=50_000) if "Loader" not in one["name"]], "on the CPU alone"),
     ],
 )
 def test_what_cannot_support_a_verdict_is_unknown(judged, events, why):

@@ -59,7 +59,11 @@ class Launches:
         self.places = Places(trace.threads[main].functions, trace.labels)
         self.has_backward = False
         order = sorted(trace.threads, key=lambda key: key != main)  # a forward pass is read before its backward
-        self.all = [one for key in order if trace.threads[key].operators for one in self._of(key, trace.threads[key])]
+        self.all: list[Launch] = []
+        for key in order:
+            own = list(self._of(key, trace.threads[key])) if trace.threads[key].operators else []
+            if key == main or any("Launch" in one.name or "Memcpy" in one.name for one in own):  # not a watchdog's
+                self.all += own
         self.all.sort(key=lambda launch: launch.start)
 
     def _of(self, key: Hashable, thread: Thread) -> Iterator[Launch]:
