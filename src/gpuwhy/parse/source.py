@@ -22,7 +22,10 @@ _PICTURE = (
 _KINDS = (
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0\0\0\0|II\*\0|MM\0\*|.{4}ftyp(?:hei|avi|mif)", _PICTURE),
     (rb"%PDF-", "is a PDF, not text. Copy the text out of it."),
-    (rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", "is compressed. Unpack it first, or pipe it in through zcat."),
+    (
+        rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
+        "is compressed, and not a trace from torch.profiler. Unpack it first, or pipe it in through zcat.",
+    ),
     (rb"PK\x03\x04", "is a zip archive (or a checkpoint, document or workbook), not text. Give the log or a CSV."),
 )
 
@@ -34,8 +37,14 @@ def too_large(name: str) -> GpuwhyError:
     )
 
 
+def foreign_json(name: str, why: str) -> GpuwhyError:
+    return GpuwhyError(
+        f"{name} is JSON, but not a trace from torch.profiler: {why}. `prof.export_chrome_trace(path)` writes one."
+    )
+
+
 def blocks_of_stream(stream: BinaryIO, name: str) -> Iterator[str]:
-    return _without_notebook(_decoded(stream, name))
+    return _without_notebook(decoded(stream, name, MAX_SIZE))
 
 
 def blocks_of_text(text: str) -> Iterator[str]:
@@ -44,7 +53,14 @@ def blocks_of_text(text: str) -> Iterator[str]:
     return _without_notebook(text[at : at + BLOCK] for at in range(0, len(text), BLOCK))
 
 
-def _decoded(stream: BinaryIO, name: str) -> Iterator[str]:
+def is_trace(first: str) -> bool:
+    """Whether a first block is that of a trace in Chrome's format, which torch.profiler writes."""
+    if re.match(r"\ufeff?\s{0,100}\{\s*\"", first):
+        return re.search(r'"(?:traceEvents|deviceProperties)"\s{0,9}:\s{0,9}\[', first) is not None
+    return re.match(r'\ufeff?\s{0,100}\[\s*\{.{0,2000}?"ph"\s{0,9}:', first, re.DOTALL) is not None
+
+
+def decoded(stream: BinaryIO, name: str, limit: int) -> Iterator[str]:
     data = stream.read(BLOCK)
     for signature, complaint in _KINDS:
         if re.match(signature, data, re.DOTALL):
@@ -56,7 +72,7 @@ def _decoded(stream: BinaryIO, name: str) -> Iterator[str]:
         if not size and _is_binary(text[:8192]):
             raise GpuwhyError(f"{name} is binary, not text. Give the error, the log or a tool's output.")
         size += len(data)
-        if size > MAX_SIZE:
+        if size > limit:
             raise too_large(name)
         yield text
         data = stream.read(BLOCK)

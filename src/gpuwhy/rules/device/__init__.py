@@ -1,4 +1,5 @@
 from gpuwhy.rules.device import (
+    communication_bound,
     emulated_dtype,
     full_precision,
     gpu_shared,
@@ -16,6 +17,7 @@ RULES = (
     memory_spill.RULE,
     throttled.RULE,
     gpu_shared.RULE,
+    communication_bound.RULE,
     emulated_dtype.RULE,
     padding_waste.RULE,
     recompiling.RULE,
