@@ -1,9 +1,12 @@
 """Why a busy GPU is slow: the rules on facts, and a few jobs on the simulator."""
 
+from ctypes import addressof
 from dataclasses import replace
 
+import pynvml
 import pytest
 
+from gpuwhy.collect import gpm
 from gpuwhy.facts import Facts
 from gpuwhy.facts.computing import Checkpointing, Computing, Padding, Recompiled
 from gpuwhy.facts.job import Call, Cost, Job, Model, Note, StepTiming
@@ -175,6 +178,29 @@ def test_checkpointing_is_needless_only_with_room_to_spare(saved, uneven, needle
 def test_recompiling(times, seconds, gave_up, reported):
     job = job_on("t4", "float16", computing={"recompiled": Recompiled("forward", LINE, times, seconds, gave_up)})
     assert list(found(job)) == ["recompiling"] * reported
+
+
+def test_gpm_is_read_between_two_samples_and_what_the_gpu_refuses_is_left_out(monkeypatch):
+    samples, taken = [pynvml.c_nvmlGpmSample_t(pynvml.struct_c_nvmlGpmSample_t()) for _ in range(2)], []
+
+    def answer(asked):
+        assert [addressof(one.contents) for one in (asked.sample1, asked.sample2)] == taken[-2:]
+        values = {pynvml.NVML_GPM_METRIC_SM_UTIL: 91.0, pynvml.NVML_GPM_METRIC_ANY_TENSOR_UTIL: 0.0}
+        for metric in asked.metrics[: asked.numMetrics]:
+            metric.value = values.get(metric.metricId, 0.0)
+            metric.nvmlReturn = 0 if metric.metricId in values else pynvml.NVML_ERROR_NOT_SUPPORTED
+        return asked
+
+    monkeypatch.setattr(pynvml, "nvmlGpmQueryDeviceSupport", lambda handle: pynvml.c_nvmlGpmSupport_t(1, handle))
+    monkeypatch.setattr(pynvml, "nvmlGpmSampleAlloc", samples.pop)
+    monkeypatch.setattr(pynvml, "nvmlGpmSampleGet", lambda _, one: taken.append(addressof(one.contents)) or one)
+    monkeypatch.setattr(pynvml, "nvmlGpmMetricsGet", answer)
+    monkeypatch.setattr(gpm, "SHORTEST", 0)
+    with_gpm, without = gpm.Activity(True), gpm.Activity(False)
+    assert [with_gpm.read() for _ in range(3)] == [{}, *[{"sm": 0.91, "tensor": 0.0}] * 2]
+    assert [without.read(), without.read()] == [{}, {}]
+    job = job_on("a100", "bfloat16", computing={"activity": with_gpm.read()})
+    assert RULES["gpu-bound"].check(Facts(job=job)).evidence == ("Activity, by NVML: SMs 91%, tensor cores 0%.",)
 
 
 WASTEFUL = JOBS / "wasteful.py"

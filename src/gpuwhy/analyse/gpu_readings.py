@@ -89,6 +89,15 @@ def during(readings: Sequence[GpuReading], windows: Windows) -> list[GpuReading]
     return [reading for reading in readings if windows and windows[0][0] <= reading.time <= windows[-1][1]]
 
 
+def activity_in(readings: Sequence[GpuReading]) -> dict[str, float]:
+    """The mean of each unit. The first reading covers time before them."""
+    shares: dict[str, list[float]] = {}
+    for reading in readings[1:]:
+        for unit, share in reading.activity.items():
+            shares.setdefault(unit, []).append(share)
+    return {unit: round(sum(values) / len(values), 3) for unit, values in shares.items()}
+
+
 def is_asleep(reasons: int | None, clock: int | None, max_clock: int | None) -> bool:
     """Whether a GPU is at its idle clocks, at which merely drawing a desktop can keep it a third busy."""
     return "idle" in slowdowns_in(reasons or 0) and (clock or 0) <= IDLE_CLOCK * (max_clock or 0)

@@ -85,7 +85,8 @@ def subject_of(record: Record, process: Events, processes: int, used: Iterable[G
     )
     distinct = {gpu.uuid or (gpu.index, gpu.name, gpu.cuda_index): gpu for gpu in (*used, *job.gpus)}
     more = tuple(gpu for gpu in distinct.values() if gpu not in job.gpus)
-    job = replace(job, processes=processes, gpus=job.gpus + more)
+    computing = replace(job.computing, activity=gpu_readings.activity_in(traces[0] if traces else ()))
+    job = replace(job, processes=processes, gpus=job.gpus + more, computing=computing)
     symptoms = symptoms_of(record, process, stacks, job, machine)
     if hang or (ending and ending.how == "asked"):  # a SIGKILL then has a likelier reason than a lack of RAM
         symptoms = tuple(symptom for symptom in symptoms if symptom.details.get("by") != "signal")

@@ -12,6 +12,7 @@ import psutil
 
 from gpuwhy.collect import nvml
 from gpuwhy.collect.counters import GpuCounters, GpuUse
+from gpuwhy.collect.gpm import Activity
 from gpuwhy.facts.machine import Gpu
 from gpuwhy.probe import system
 
@@ -50,6 +51,7 @@ class GpuLoad:
         self._processes_since = dict(self._since)
         self._counters = GpuCounters()
         self._uuids = {index: nvml.query("DeviceGetUUID", handle) for index, handle in self._handles.items()}
+        self._activities = {index: Activity(handle) for index, handle in self._handles.items()}
         self._trusts = {index: CounterTrust() for index in self._handles}
 
     def read(self) -> list[dict[str, Any]]:
@@ -72,6 +74,7 @@ class GpuLoad:
             "clock": nvml.query("DeviceGetClockInfo", handle, SM_CLOCK),
             "max_clock": nvml.query("DeviceGetMaxClockInfo", handle, SM_CLOCK),
             "reasons": nvml.query("DeviceGetCurrentClocksThrottleReasons", handle),
+            **_if_any(activity=self._activities[index].read()),
         }
 
     def _processes(self, index: int, handle: Any) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Mapping
 
 from gpuwhy.facts.kernels import GpuWork
 from gpuwhy.location import Location
@@ -50,5 +51,6 @@ class Computing:
     checkpointing: Checkpointing | None = None
     recompiled: Recompiled | None = None
     softmax_in: str | None = None  # the library module that calls the costliest softmax
+    activity: Mapping[str, float] = field(default_factory=dict)  # by NVML, from 0 to 1: "sm", "tensor", "memory"
     can_be_timed: bool = False  # `run --profile` would time its operators
     has_scaler: bool = False  # the code around the training loop makes a GradScaler

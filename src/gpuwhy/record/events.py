@@ -825,6 +825,7 @@ class GpuReading(Struct):
     shared: Optional[Dict[int, Count]] = None
     engines: Optional[Dict[int, Dict[str, Length]]] = None
     guessed: bool = False
+    activity: Dict[Literal["sm", "tensor", "memory"], Length] = {}
     time: float = 0.0  # not stored: that of its `Load`
 
 

@@ -18,6 +18,8 @@ def lines(report: Report) -> tuple[LineShare, ...]:
 
 def is_minor(finding: Finding, report: Report) -> bool:
     """Whether it gets one line: a remark beside a problem or a larger gain, or a small gain beside a large one."""
+    if finding.id == "gpu-bound" and finding.fix and finding.fix.commands:  # to time the operators
+        return any(other.is_problem for other in report.findings)
     if not finding.is_problem:
         largest = max(report.findings, key=lambda other: other.gain or 0.0)
         is_largest = finding is largest and finding.gain

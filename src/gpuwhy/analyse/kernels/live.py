@@ -35,8 +35,8 @@ def with_operators(job: Job, process: Events, stacks: Stacks) -> Job:
         _checkpointing(seen, layers, stacks) if seen and layers else None,
         _recompiled(process.last(events.Recompiled)),
         next((frame.module for frame in inside if frame.function != "softmax"), None),
-        bool(seen and seen.timeable),
-        bool(process.all(events.Scaler)),
+        can_be_timed=bool(seen and seen.timeable),
+        has_scaler=bool(process.all(events.Scaler)),
     )
     work = work_of(_operator(row, job, stacks) for row in timed.rows) if timed else None
     return replace(job, computing=computing, work=work)

@@ -172,7 +172,7 @@ class Layers:
         weights = fields.get("_parameters")
         attends = isinstance(module, nn.MultiheadAttention)
         if type(module).__name__.endswith("Attention") and not attends and not self._is_in_attention():
-            return self._row("attention", gradients=2 * self._torch.is_grad_enabled())
+            return self._row("attention", gradients=int(self._torch.is_grad_enabled()))
         if not isinstance(weights, dict) or not inputs:
             return None
         given, weight = inputs[0], cast(Any, weights.get("in_proj_weight" if attends else "weight"))

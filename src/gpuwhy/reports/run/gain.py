@@ -27,4 +27,6 @@ def in_busy_time(findings: Sequence[Finding], busy: float | None) -> str | None:
         return None
     amount = f"{'about' if best.data.get('expected_speedup') else 'up to'} {times(best.gain or 0.0)}"
     state = "" if busy is None else f" at {busy:.0%} utilization"
-    return f"{state}, but could be {amount} faster {_HOW[best.id]}"
+    dtype = best.data.get("dtype")
+    how = "with TF32" if dtype == "tf32" else f"in {dtype}" if dtype else _HOW[best.id]
+    return f"{state}, but could be {amount} faster {how}"

@@ -84,6 +84,7 @@ def _metrics(facts: Facts, job: Job) -> dict[str, Any]:
         "startup_parts_s": {part.kind: round(part.seconds, 3) for part in job.preparations} or None,
         "gpu_busy": _rounded(job.busy),
         "gpu_busy_range": [round(share, 3) for share in timing.busy_range] if timing and timing.busy_range else None,
+        "padding_share": _rounded(job.computing.padding.share if job.computing.padding else None),
         "max_batch_size": job.memory.max_batch,
         "batch_size": given and given.batch,
         "input_shape": list(given.shape) if given and given.shape else None,

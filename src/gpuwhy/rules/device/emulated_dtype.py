@@ -38,7 +38,7 @@ def check(facts: Facts) -> Finding | None:
         "measured" if estimate.sure else "likely",
         summary,
         (f"That affects {estimate.share:.0%} of the GPU's time.",),
-        costliest_line(products),
+        costliest_line([one for one in products if one.flops] or products),
         fix_for(facts, remedy),
         {**figures(estimate.gain, remedy.gain), "dtype": "float16"},
     )

@@ -13,6 +13,7 @@ seen, mixed precision and TF32 are suggested here, with no estimate."""
 
 BUSY = 0.75  # the GPU utilization from which a job counts as keeping its GPU busy, for every command
 
+_UNITS = {"sm": "SMs", "tensor": "tensor cores", "memory": "memory bandwidth"}
 _WITH_RANKS = (
     "That includes exchanging data with the other ranks and waiting for them, which was not told from computing."
 )
@@ -28,7 +29,13 @@ def check(facts: Facts) -> Finding | None:
     fix = remedy.as_fix(facts) if remedy else None
     if facts.group and facts.group.joined and not job.profiled:
         return Finding(RULE.id, "info", "likely", f"The GPU is kept busy.{ceiling}", (_WITH_RANKS,), fix=fix)
-    return Finding(RULE.id, "info", "measured", f"The GPU itself is the bottleneck.{ceiling}", fix=fix)
+    activity = job.computing.activity
+    units = ", ".join(f"{name} {activity[unit]:.0%}" for unit, name in _UNITS.items() if unit in activity)
+    evidence = (f"Activity, by NVML: {units}.",) if units else ()
+    data = {f"{unit}_activity": share for unit, share in activity.items()}
+    return Finding(
+        RULE.id, "info", "measured", f"The GPU itself is the bottleneck.{ceiling}", evidence, None, fix, data
+    )
 
 
 RULE = Rule("gpu-bound", "The GPU itself is the bottleneck", DOC, check)
