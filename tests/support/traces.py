@@ -45,7 +45,7 @@ class Recorder:
         self.now += 5
         start = max(self.free, self.now)
         self.free = start + length
-        self.event(category, kernel, start, self.free, correlation=self.count, device=0, **args)
+        self.event(category, kernel, start, self.free, correlation=self.count, device=0, stream=7, **args)
 
     def wait(self, longer=0):
         self.count += 1

@@ -43,6 +43,7 @@ FORMS = {
     "objects within": lambda: with_arguments('"inputs": [{"a": 1}, {"a": "}, {"}]'),
     "windows path": lambda: TEXT[:-1] + r', "traceName": "C:\Users\ann\trace.json"}',
     "not a number": lambda: with_arguments('"memory bandwidth (GB/s)": inf'),
+    "sizes with a point": lambda: TEXT.replace(" 4096,", " 4096.0,"),
     "2021": old_categories,
 }
 
@@ -74,6 +75,7 @@ def without(*categories):
         (lambda: gzip.compress(TEXT.encode())[:5000], "truncated"),
         (lambda: TEXT[:50_000] + "}{" * 99 + TEXT[50_000:], "damaged"),
         (lambda: without("kernel", "gpu_memcpy", "cuda_runtime"), "CPU-only"),
+        (lambda: TEXT[:-1] + ",}", "damaged"),
         (lambda: without("kernel"), "CUPTI"),
         (lambda: '{"traceEvents": [{"ph": "X", "cat": "v8", "ts": 1, "dur": 2}]}', "none of PyTorch's operators"),
         (lambda: '{"traceEvents": [1, 2]}', "not a trace from torch.profiler"),

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Sequence
+from typing import TYPE_CHECKING, Sequence
 
-from gpuwhy.analyse import programs
-from gpuwhy.analyse.process import Subject
-from gpuwhy.analyse.ranks.group import group_of, notable
-from gpuwhy.analyse.ranks.roster import roster_of
-from gpuwhy.analyse.ranks.subjects import read_ranks, subjects_of
-from gpuwhy.record import reader
+if TYPE_CHECKING:
+    from gpuwhy.analyse.process import Subject
 
 
 def subjects(folders: Sequence[Path]) -> list[Subject]:
     """The process that a report is about, then other ranks that are worth a look. Empty if none imported torch."""
+    # A trace needs none of these, and they take longer to import than a small one takes to read.
+    from gpuwhy.analyse import programs
+    from gpuwhy.analyse.ranks.group import group_of, notable
+    from gpuwhy.analyse.ranks.roster import roster_of
+    from gpuwhy.analyse.ranks.subjects import read_ranks, subjects_of
+    from gpuwhy.record import reader
+
     roster = roster_of(folders)
     group = roster and group_of(roster)
     if roster and group and (group.death or any(rank.steps for rank in group.ranks)):

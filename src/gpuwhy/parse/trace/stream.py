@@ -20,7 +20,7 @@ MOST_TRIES = 3
 _START = re.compile(r'\A\s*\[|"traceEvents"\s*:\s*\[')
 _BETWEEN = re.compile(r'\}\s*,\s*(?=\{\s*")')
 # Some releases of the profiler write Windows paths unescaped, and words where numbers belong.
-_INVALID = re.compile(r'(\\["\\]|\\u[0-9a-fA-F]{4})|(\\|[\x00-\x1f])|(?<=": )(?:N/A|-?inf|-?nan)\b')
+_INVALID = re.compile(r'(\\["\\]|\\u[0-9a-fA-F]{4})|(\\|[\x00-\x1f])|(?<=": )(?:N/A|-?inf|-?nan|NaN|-?Infinity)\b')
 _NOTHING = Raw(b"null")
 
 
@@ -120,7 +120,7 @@ def _last(text: str, name: str) -> Document:
         raise
     except msgspec.DecodeError as error:
         at = re.search(r"byte (\d+)", str(error))
-        at_end = "truncated" in str(error) or (at and int(at[1]) >= len(text) - 2)
+        at_end = "truncated" in str(error) or (at and int(at[1]) >= len(text) - 2 and not text.endswith("}"))
         raise (cut_off(name) if at_end else _damaged(name)) from error
     return document
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import json
-from typing import Any
+from typing import Any, List
+
+import msgspec
 
 from gpuwhy.analyse.kernels.flops import flops_of
 from gpuwhy.facts.kernels import Shapes
@@ -17,11 +19,7 @@ _TYPES = {"float": "float32", "double": "float64", "c10::Half": "float16", "c10:
 
 @functools.lru_cache(maxsize=1 << 14)
 def shapes_in(label: Label) -> Shapes:
-    """A list of tensors has no one shape."""
-    return tuple(
-        tuple(shape[:MOST_ARGUMENTS]) if isinstance(shape, list) and all(map(_is_size, shape)) else ()
-        for shape in _listed(label.shapes)
-    )
+    return tuple(map(_shape, _listed(label.shapes)))
 
 
 def dtype_in(label: Label) -> str | None:
@@ -36,8 +34,13 @@ def flops_in(label: Label) -> float | None:
     return flops_of(label.name, shapes_in(label), [_parsed(str(value).lower()) for value in _listed(label.values)])
 
 
-def _is_size(value: object) -> bool:
-    return isinstance(value, int) and 0 <= value < 1 << 63
+def _shape(given: object) -> tuple[int, ...]:
+    """A list of tensors has no one shape."""
+    try:
+        shape = msgspec.convert(given, List[int], strict=False)
+    except msgspec.ValidationError:
+        return ()
+    return tuple(shape) if len(shape) <= MOST_ARGUMENTS and all(0 <= size < 1 << 63 for size in shape) else ()
 
 
 def _listed(text: bytes) -> list[Any]:
