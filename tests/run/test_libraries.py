@@ -85,14 +85,14 @@ def test_a_librarys_line_in_a_worker_is_never_the_users(gpu):
     assert all(row["location"]["file"] == str(train) for row in run.report["lines"] if row["kind"] == "loading")
 
 
-def test_no_option_is_invented_for_a_function_that_makes_the_loader(gpu):
+def test_a_function_that_makes_the_loader_is_given_its_own_option(gpu):
     loaders = """
     train, valid = photolib.batches(photolib.Photos(48)), []"""
 
     run = watch(gpu, "python", with_library(gpu, loaders))
 
-    assert (run.first["id"], run.first["fix"]["edits"]) == ("input-bound", []), run
-    assert "If this library has an option" in run.words
+    (edit,) = run.first["fix"]["edits"]
+    assert (run.first["id"], edit["code"].rstrip("0123456789)")) == ("input-bound", "batches(..., jobs="), run
 
 
 def test_timms_loader_is_changed_through_its_own_options(gpu):
@@ -119,7 +119,9 @@ def test_timms_loader_is_changed_through_its_own_options(gpu):
         """,
     )
     before = watch(gpu, "python", train)
-    assert before.first["fix"]["edits"][0]["code"].startswith("create_loader(..., num_workers="), before
+    assert before.first["fix"]["edits"][0]["code"].startswith("loader = create_loader(Photos(), 8, 4, num_workers="), (
+        before
+    )
 
     advice.apply(before.first)
 
