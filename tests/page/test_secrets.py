@@ -15,7 +15,7 @@ from explain.pastes import rendered
 from gpuwhy.actions.dialogue import Dialogue
 from gpuwhy.api.shown import Shown
 from gpuwhy.cli import main
-from gpuwhy.probe.secrets import Secrets
+from gpuwhy.probe.secrets import MARK, Secrets, commands
 from gpuwhy.render import FORMATS, gate
 from gpuwhy.render.html import fragment
 from page.reports import full, words
@@ -213,3 +213,10 @@ def test_a_record_that_holds_secrets_is_filtered_when_it_is_shown(tmp_path, caps
     main(["show", str(record), "--format", format, "--verbose"])
     shown = capsys.readouterr().out
     assert ("login(" in shown, "hunter" in shown) == (True, False)
+
+
+def test_a_record_keeps_only_the_harmless_values_of_a_command():
+    typed = "yolo classify train workers=0 model=a.yaml --key hunter2 -b 64 --arch resnet18 swordfish --tag=letmein"
+    kept = " ".join(commands.for_record(typed.split())).replace(MARK, "?")
+    assert kept == "yolo classify train workers=0 model=a.yaml --key ? -b 64 --arch resnet18 ? --tag=?"
+    assert commands.for_record(["python", "train.py", "swordfish"])[2] == MARK

@@ -245,10 +245,7 @@ def test_no_secret_is_recorded(bare):
     inline = watch(bare, CPU_PYTHON, "-c", "import torch; torch.nn.Linear(2, 2)(torch.zeros(2)); 'sesame6'")
     stored = "".join(file.read_text() for file in bare.home.rglob("*") if file.is_file())
     assert "refused" in stored
-    assert not any(f"sesame{number}" in stored + str(run.report) + str(inline.report) for number in (1, 2, 3, 4, 6))
-    # A word that nothing marks as a secret is kept in the record's own command, and shown in no shared report.
-    shared = [bare.gpuwhy("show", "--format", kind, run.metrics["record"]).stdout for kind in ("markdown", "html")]
-    assert (stored.count("sesame5"), "sesame5" in "".join(shared)) == (1, False)
+    assert "sesame" not in stored + str(run.report) + str(inline.report)
 
 
 def test_gpuwhy_inside_gpuwhy(bare):

@@ -27,7 +27,7 @@ class Pictures(torch.utils.data.Dataset):
 
 
 def best_device() -> str:
-    """A card that this build of torch has no kernels for would end the demo."""
+    """A GPU that this build of torch has no kernels for would end the demo."""
     for device in ("cuda", "xpu", "mps"):
         backend = getattr(torch.backends if device == "mps" else torch, device, None)
         try:

@@ -274,7 +274,7 @@ class Job:
     startup: float | None = None
     preparations: tuple[Preparation, ...] = ()  # the longest first
     timing: StepTiming | None = None
-    period: Period | None = None  # in place of a pace
+    period: Period | None = None  # in place of `timing`
     models: tuple[Model, ...] = ()  # the primary one first
     gpus: tuple[Gpu, ...] = ()
     costs: tuple[Cost, ...] = ()  # most idle time first

@@ -38,7 +38,7 @@ class Manifest(Struct):
     started: Time
     command: List[str] = []  # with "..." for any word that might be a secret
     repeatable: Optional[List[str]] = None  # as typed, if nothing had to be left out
-    typed: Optional[List[str]] = None  # whole, but for its secrets
+    typed: Optional[List[str]] = None  # word for word, with a mark for each value that may be a secret
     shell_script: Optional[str] = None  # the path of one that it names
     host: Optional[str] = None
     arguments: Optional[int] = None  # a short checksum

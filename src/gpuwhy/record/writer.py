@@ -18,7 +18,7 @@ from gpuwhy.probe import names
 from gpuwhy.probe.environment import task_mark
 from gpuwhy.probe.journal import HOST, encode
 from gpuwhy.probe.secrets import Secrets
-from gpuwhy.probe.secrets.commands import without_named
+from gpuwhy.probe.secrets.commands import for_record
 from gpuwhy.record import store
 from gpuwhy.version import __version__
 
@@ -26,8 +26,9 @@ SUPERVISOR_FILE = store.SUPERVISOR_FILE
 
 
 class Writer:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, command: tuple[str, ...] = ()) -> None:
         self.folder = folder
+        self.command = command  # whole; the record keeps only the values that are known to be harmless
         self.failure: str | None = None
 
     @classmethod
@@ -36,20 +37,21 @@ class Writer:
         if mark := task_mark():  # a task that dies before it imports torch still belongs to its job
             (folder / mark).touch()
         outlined = outline(command)
+        typed = () if _has_inline_code(command) else (_as_typed(command[0]), *command[1:])
         manifest = {
             "format": names.FORMAT,
             "gpuwhy": __version__,
             "started": time.time(),
             "command": outlined,
             "repeatable": None if "..." in outlined else [_as_typed(command[0]), *command[1:]],
-            "typed": None if _has_inline_code(command) else without_named([_as_typed(command[0]), *command[1:]]),
+            "typed": for_record(typed) if typed else None,
             "shell_script": _shell_script(command),
             "host": HOST,
             # Enough to tell that two runs' arguments differ, and too short to give one away.
             "arguments": zlib.crc32(ascii(list(command[1:])).encode()) & 0xFFFF,
         }
         store.write_json(folder / store.MANIFEST, {**Secrets.here().in_data(manifest), "name": folder.name})
-        return cls(folder)
+        return cls(folder, typed)
 
     def add(self, event: str, **fields: Any) -> None:
         path, size = self.folder / SUPERVISOR_FILE, None

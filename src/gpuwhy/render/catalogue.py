@@ -16,7 +16,7 @@ _INTRODUCTION = """\
 # Findings
 
 Each finding in a report has one of these ids. `gpuwhy rules ID` prints the same text. This page is made from the
-rules by `gpuwhy rules --format markdown -o docs/findings.md`."""
+rules by `gpuwhy rules --format markdown > docs/findings.md`."""
 
 
 def write_text(groups: Groups, stream: TextIO) -> None:

@@ -31,7 +31,7 @@ def conclude(writer: Writer, environ: Mapping[str, str], notes: Sequence[str] = 
         if _examine(writer, found[0], environ):
             found = subjects([writer.folder])
     store.prune()
-    report = report_of(found, [writer.folder])
+    report = report_of([_with_command(one, writer.command) for one in found], [writer.folder])
     result = next((finding.id for finding in report.findings if finding.is_problem), report.status)
     writer.add("summary", result=result, **{key: report.metrics.get(key) for key in ("step_ms", "gpu_busy")})
     if writer.failure:
@@ -41,6 +41,13 @@ def conclude(writer: Writer, environ: Mapping[str, str], notes: Sequence[str] = 
         report = replace(report, unknown=(lost, *report.unknown))
         report = report if report.metrics["steps"] else Report("unknown", lost, metrics=report.metrics)
     return Conclusion(replace(report, notes=(*report.notes, *notes)), found[0] if found else None)
+
+
+def _with_command(subject: Subject, command: tuple[str, ...]) -> Subject:
+    """The report that ends a run can give commands to paste whatever their arguments are."""
+    if not command or not subject.job.command:
+        return subject
+    return replace(subject, facts=replace(subject.facts, job=replace(subject.job, command=command)))
 
 
 def _store_source(writer: Writer, subject: Subject) -> None:

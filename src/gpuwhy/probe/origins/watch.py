@@ -12,7 +12,7 @@ from ..backends import backend_for
 from ..imports import Imports
 from ..journal import Journal
 from ..patches import Patches
-from ..secrets.commands import without_named
+from ..secrets.commands import for_record
 from ..stacks import Stacks
 from . import arguments, confirm, loop, members
 from .objects import ABSENT, UNKNOWN, is_plain, stored
@@ -229,4 +229,4 @@ def _invocation(origins: Iterable[dict[str, Any]]) -> dict[str, Any]:
     if not any(origin["kind"] in ("flag", "key", "variable") for origin in origins):
         return {}
     module = stored(sys.modules.get("__main__"), "__spec__", "name")
-    return {"argv": without_named(sys.argv), "module": module if type(module) is str else None}
+    return {"argv": for_record(sys.argv), "module": module if type(module) is str else None}

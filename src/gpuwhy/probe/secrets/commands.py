@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Iterator, Sequence
 
@@ -11,6 +12,7 @@ from .words import MARK, hides, is_password, is_plain, parts_of, secrecy_in_shel
 LEFT_OUT = "..."
 
 _OPTION = re.compile(r"--[A-Za-z][\w.-]{0,60}|-[A-Za-z]|-[a-z_]{2,20}(?==)|--?")
+_SUBCOMMAND = re.compile(r"[a-z]{2,10}")
 _NAME = re.compile(r"[+~]{0,2}[A-Za-z_][\w.-]{0,100}")
 _NUMBER = r"-?(?:\d{1,5}|\d{0,5}\.\d{1,10})(?:e-?\d{1,2})?"
 _HARMLESS = re.compile(
@@ -52,11 +54,26 @@ def only_harmless(command: Sequence[str]) -> list[str]:
     words = list(command[:1])
     for word, (name, value) in zip(command[1:], options_of(command)):
         head = word[: len(word) - len(value)]
-        harmless = _describes(name, value) or _HARMLESS.fullmatch(value) or (not head and _OPTION.fullmatch(value))
-        value = value if harmless and not is_secret(name, value) else LEFT_OUT
+        value = value if _is_harmless(head, name, value) else LEFT_OUT
         if head or value != LEFT_OUT or words[-1] != LEFT_OUT:
             words.append(head + value)
     return words
+
+
+def for_record(command: Sequence[str]) -> list[str]:
+    """Word for word, with only the values that are known to be harmless, name a file, or are a subcommand."""
+    words = list(command[:1])
+    for index, (word, (name, value)) in enumerate(zip(command[1:], options_of(command))):
+        head = word[: len(word) - len(value)]
+        is_subcommand = index < 2 and not name and _SUBCOMMAND.fullmatch(value) and "." not in command[index]
+        is_file = not is_secret(name, value) and "\0" not in value and os.path.exists(value)
+        words.append(word if _is_harmless(head, name, value) or is_subcommand or is_file else head + MARK)
+    return words
+
+
+def _is_harmless(head: str, name: str, value: str) -> bool:
+    known = _describes(name, value) or _HARMLESS.fullmatch(value) or (not head and _OPTION.fullmatch(value))
+    return bool(known) and not is_secret(name, value)
 
 
 def _describes(name: str, value: str) -> bool:

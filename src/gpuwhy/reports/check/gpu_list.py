@@ -44,7 +44,7 @@ def describe(inventory: Inventory, launch: Launch) -> Report:
 def table_of(inventory: Inventory) -> Table:
     rows = [_cells(slot, inventory) for slot in inventory.slots]
     rows += [("-", "not for CUDA", _name(gpu), "", "", "", "") for gpu in _other_adapters(inventory)]
-    header: tuple[str, ...] = ("nvidia-smi", "PyTorch", "Name", "UUID", "Free", "Load", "Users")
+    header: tuple[str, ...] = ("nvidia-smi", "PyTorch", "Name", "UUID", "Free", "Utilization", "Users")
     numbers = [gpu.task_manager_index for gpu in (*(slot.gpu for slot in inventory.slots), *_other_adapters(inventory))]
     if any(number is not None for number in numbers):
         header = (*header[:2], "Task Manager", *header[2:])

@@ -14,7 +14,7 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import duration, times
 
 DOC = """\
-Ranks meet in every step, so the slowest sets the pace of all. The others wait inside NCCL, which `nvidia-smi` shows as
+Ranks meet in every step, so all run as slowly as the slowest. The others wait inside NCCL, which `nvidia-smi` shows as
 a busy GPU. The finding names the slow rank, its node and its line, and that rank's own cause follows it.
 
 A rank is late on the host when its GPU is idle and the others' are not. It is late on the GPU when its forward pass
@@ -59,7 +59,7 @@ def check(facts: Facts) -> Finding | None:
         "warning",
         "measured" if cause.sure else "likely",
         f"{rank_words.named(lag.ranks).capitalize()} {rank_words.place(group, lag.ranks)} "
-        f"{'hold' if several else 'holds'} back the others. Up to {times(gain)} faster at their pace.",
+        f"{'hold' if several else 'holds'} back the others. Up to {times(gain)} faster at their speed.",
         (cause.evidence, _waiting(usual, lag)),
         cause.location,
         Fix(cause.advice),
@@ -106,7 +106,7 @@ def _needs(job: Job, late: Job) -> float:
     alike = [_same(cost, job) for cost in late.costs_of("other") if cost.idle > cost.seconds / 2]
     own = [cost for cost in (*job.costs_of("loading"), *alike) if not (cost.inside or "").startswith(_COLLECTIVES)]
     step, slower = late.timing.step if late.timing else 0.0, _supply(late)
-    # Workers that set the pace lose some time that they do not count, and the other rank's would lose as much.
+    # Workers that are the bottleneck lose time that they do not count, as the other rank's would.
     overhead = step / slower if step > slower > step / 2 else 1.0
     return max(sum(cost.seconds for cost in own), _supply(job) * overhead)
 
