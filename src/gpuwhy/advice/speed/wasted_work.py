@@ -93,7 +93,7 @@ def fused_attention(job: Job, place: Location | None) -> Remedy:
     call = "F.scaled_dot_product_attention(q, k, v, attn_mask=..., dropout_p=..., is_causal=...)"
     return Remedy(
         "Replace the two products and the softmax between them with PyTorch's fused attention.",
-        edits=(Edit(place, f"y = {call}"),),
+        edits=(Edit(place if place and "softmax" in (place.code or "").lower() else None, f"y = {call}"),),
         cautions=("It scales the scores itself, and True in its mask means to attend.",),
     )
 
