@@ -30,9 +30,11 @@ def brief(report: Report) -> Rows:
 def tables(report: Report) -> dict[str, Rows]:
     found: dict[str, Rows] = {
         "GPU time": [_by_kind(row) for row in _largest(report.gpu_kinds, len(report.gpu_kinds))],
-        "By line": [(_share(row), str(row.location), row.kind, _code(row)) for row in _largest(report.gpu_lines)],
+        "By line": [
+            (_share(row), str(row.location), f"most in {row.kind}", _code(row)) for row in _largest(report.gpu_lines)
+        ],
         "By module": [
-            (_share(row), clipped(row.module or "", LONGEST), row.kind, rate(row))
+            (_share(row), clipped(row.module or "", LONGEST), f"most in {row.kind}", rate(row))
             for row in _largest(report.gpu_modules)
         ],
         "By operator": [
