@@ -163,3 +163,36 @@ def test_text_in_a_trace_stays_text(judged, form):
     assert ("GPU time" in printed, "alert(1)" in printed, "\x1b" in printed) == (True, True, False)
     assert form != "html" or "<script>alert" not in printed
     assert form != "markdown" or "</script>```" not in printed
+
+
+def repeated(*operators):
+    recorder = Recorder()
+    for number in range(3):
+        with recorder.mark(f"ProfilerStep#{number}"):
+            for name, kernel, length, marked in operators * 10:
+                with recorder.mark(marked):
+                    recorder.operator(name, kernel, length)
+            recorder.item()
+    for event in recorder.events:
+        if event["name"] in ("aten::convolution", "aten::_softmax"):
+            event["args"]["Input Dims"] = [[8, 8, 512, 512]]
+    return recorder.events
+
+
+PRODUCT = ("aten::mm", traces.GEMM, 600, "forward")
+
+
+@pytest.mark.parametrize(
+    ("operator", "advice"),
+    [
+        (("aten::_foreach_addcdiv_", "multi_tensor_apply_kernel", 300, "Optimizer.step#AdamW.step"), "fused=True"),
+        (("aten::_fused_adamw_", "multi_tensor_apply_kernel", 300, "Optimizer.step#AdamW.step"), None),
+        (("aten::convolution", "nchwToNhwcKernel", 150, "forward"), "channels_last"),
+        (("aten::convolution", "sm80_xmma_fprop_implicit_gemm", 150, "forward"), None),
+        (("aten::_softmax", "softmax_warp_forward", 900, "forward"), None),
+    ],
+)
+def test_each_kind_of_memory_bound_kernel_has_its_own_fix(judged, operator, advice):
+    findings = judged(repeated(PRODUCT, operator))["findings"]
+    fixes = [one["fix"]["text"] for one in findings if one["id"] == "memory-bound-kernels"]
+    assert [advice in fix for fix in fixes] == [True] if advice else fixes == []

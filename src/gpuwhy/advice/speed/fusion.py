@@ -35,10 +35,11 @@ def fusions(facts: Facts, job: Job, work: GpuWork, computing: float) -> list[Fus
 
 
 def _compiled(facts: Facts, job: Job, work: GpuWork, computing: float) -> Fusion | None:
-    operators, how = (
-        work.of("elementwise", "normalization", "reduction"),
-        frameworks.named(job.framework).compiling(job),
-    )
+    """The scores of unfused attention are left out: they have a fix of their own."""
+    softmaxes = {_shape(one) for one in work.operators if "softmax" in one.name}
+    scores = {shape for shape in softmaxes if len(shape) > 2 and shape[-1] == shape[-2]}
+    operators = tuple(one for one in work.of("elementwise", "normalization", "reduction") if _shape(one) not in scores)
+    how = frameworks.named(job.framework).compiling(job)
     seconds, version = seconds_of(operators), facts.install.torch and facts.install.torch.version
     too_old = (version or "").startswith("1.") or any(
         (gpu.capability or COMPILE_NEEDS) < COMPILE_NEEDS for gpu in job.gpus
@@ -71,9 +72,7 @@ def _optimizer(job: Job, work: GpuWork, computing: float) -> Fusion | None:
 def _layout(job: Job, work: GpuWork, computing: float) -> Fusion | None:
     """ROCm takes the other layout only with a variable set, and without tensor cores it can be slower."""
     seconds, operators = work.transposing or 0.0, work.of("convolution")
-    fitting = [
-        one for one in operators if one.dtype in ("float16", "bfloat16") and len(next(iter(one.shapes), "nchw")) == 4
-    ]
+    fitting = [one for one in operators if one.dtype in ("float16", "bfloat16") and len(_shape(one)) in (0, 4)]
     is_nvidia = all(gpu.vendor == "nvidia" for gpu in job.gpus)
     if seconds < MIN_TRANSPOSING * computing or not is_nvidia or seconds_of(fitting) <= seconds_of(operators) / 2:
         return None
@@ -83,3 +82,7 @@ def _layout(job: Job, work: GpuWork, computing: float) -> Fusion | None:
     )
     saved = min(seconds, computing * (1 - 1 / CHANNELS_LAST_GAIN))
     return Fusion("Changes of layout around convolutions", operators, seconds, saved, remedy)
+
+
+def _shape(operator: Operator) -> tuple[int, ...]:
+    return operator.shapes[0] if operator.shapes else ()

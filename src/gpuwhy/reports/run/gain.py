@@ -25,6 +25,10 @@ def in_busy_time(findings: Sequence[Finding], busy: float | None) -> str | None:
     best = max((finding for finding in findings if finding.gain), key=lambda one: one.gain or 0.0, default=None)
     if not best or best.id not in _HOW or (best.gain or 0.0) < MIN_GAIN or (first and not first.gain):
         return None
+    if any(finding.id == "launch-bound" for finding in findings):  # the GPU's savings would go to waiting
+        return None
+    dtype = best.data.get("dtype")
+    how = "with TF32" if dtype == "tf32" else f"in {dtype}" if dtype else _HOW[best.id]
     amount = f"{'about' if best.data.get('expected_speedup') else 'up to'} {times(best.gain or 0.0)}"
     state = "" if busy is None else f" at {busy:.0%} utilization"
-    return f"{state}, but could be {amount} faster {_HOW[best.id]}"
+    return f"{state}, but could be {amount} faster {how}"
