@@ -97,6 +97,11 @@ def test_a_gpu_that_is_mostly_idle_gets_no_advice():
     assert found(job_on("t4", busy=0.3)) == found(job_on("t4", "bfloat16", busy=0.3)) == {}
 
 
+def test_a_few_small_products_say_nothing_of_other_work():
+    other, tokens = Operator("the rest", "other", seconds=1.0), Memory(input=Input(8, (8, 64), "int64"))
+    assert found(job_on("t4", "float32", other, trains=False, memory=tokens)) == {}
+
+
 def test_what_stays_in_float32_under_autocast_is_left_alone():
     assert found(job_on("t4", settings={"autocast": True})) == {}
 

@@ -17,8 +17,12 @@ LOADERS = "utils.data.dataloader."
 WRAPPED = ("cuda._lazy_init", "cuda._nvml_based_avail", "cuda.memory._record_memory_history", "distributed.", LOADERS)
 # Something else serves in their place, or there is nothing to measure without them.
 SPARE = (
+    "_C._autograd._get_sequence_nr",
     "_C._cuda_isHistoryEnabled",
     "_C._cudnn.getRuntimeVersion",
+    "_C._current_autograd_node",
+    "_C._functorch.peek_interpreter_stack",
+    "_C._len_torch_dispatch_stack",
     "_utils.is_compiling",
     "compiler.is_compiling",
     "compiler.is_dynamo_compiling",

@@ -13,7 +13,7 @@ from gpuwhy.location import Location
 class Padding:
     batches: tuple[tuple[int, tuple[int, ...]], ...]  # the width of each, and the lengths of its sequences
     location: Location | None = None
-    affected: float | None = None  # the share of the products' time that grows with the width
+    affected: float | None = None  # the share of the GPU's time that grows with the width
     sorted_by_library: bool = False
 
     @property

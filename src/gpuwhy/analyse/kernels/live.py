@@ -18,6 +18,7 @@ from gpuwhy.record import events
 from gpuwhy.record.reader import Events
 
 FEWEST_BATCHES = 4
+IN_PRODUCTS = 0.3  # of a Transformer's time, at least; the rest of it grows with the width as they do
 OVERRUN = 0.15
 _BYTES = {"float64": 8, "float32": 4}
 
@@ -140,11 +141,12 @@ def _padding(process: Events, job: Job, stacks: Stacks, layers: GpuWork | None) 
     shapes = {(len(one.lengths), one.width) for one in masks}
     products = layers.of("matmul", "convolution") if layers else ()
     affected = seconds_of(one for one in products if one.shapes[0][:2] in shapes)
+    whole = max(seconds_of(products), IN_PRODUCTS * (layers.seconds or 0.0)) if layers else 0.0
     stack = stacks[masks[0].stack]
     return Padding(
         tuple((one.width, one.lengths) for one in masks),
         stack.location,
-        affected / seconds_of(products) if seconds_of(products) else None,
+        affected / whole if whole else None,
         not job.trains and stack.passes(("sentence_transformers.",), True),
     )
 

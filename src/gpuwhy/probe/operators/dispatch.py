@@ -37,6 +37,8 @@ class TimedOperators:
     def __init__(self, torch: Any, journal: Journal, stacks: Stacks, steps: Steps, gpu: Gpu, layers: Layers) -> None:
         self._torch, self._journal, self._stacks, self._steps, self._gpu = torch, journal, stacks, steps, gpu
         self._layers = layers
+        self._running_node = private.optional(torch, "_C._current_autograd_node")
+        self._next_node = private.optional(torch, "_C._autograd._get_sequence_nr")
         self._mode: Any = None
         self._entered = self._whole = False
         self._spans: list[Span] = []
@@ -135,11 +137,11 @@ class TimedOperators:
         backward = self._steps.phase == BACKWARD
         recomputed = backward and self._torch.is_grad_enabled() and _is_recomputing()
         if backward and not recomputed:
-            node = self._torch._C._current_autograd_node()
+            node = self._running_node()
             site = self._forwards.get(node._sequence_nr(), (0, "")) if node else (0, "")
         else:
             site = self._stacks.here(), self._layers.module
-            self._forwards.setdefault(self._torch._C._autograd._get_sequence_nr() - 1, site)
+            self._forwards.setdefault(self._next_node() - 1, site)
         if operator.is_view or operator.__name__.startswith(_NO_KERNEL) or operator.namespace == "profiler":
             return None
         began = self._start()

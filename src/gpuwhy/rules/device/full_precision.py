@@ -24,6 +24,7 @@ The gain is estimated from the time of the products and the GPU's published rate
 Each of these changes the numbers slightly: compare the loss or the results."""
 
 TF32_FIRST = 1.5  # from this gain it comes before 16 bits, which gain more but take more care
+NOTABLE = 0.2  # of the GPU's time; with less in products, too little is known of the rest
 DELIBERATE = 0.25  # with this share of the products' FLOPs in 16 bits, the job has chosen what stays in float32
 
 
@@ -31,7 +32,7 @@ def check(facts: Facts) -> Finding | None:
     job, gpu, work = facts.job, precision.nvidia_gpu(facts), work_to_judge(facts.job)
     if not job or not gpu or not work:
         return None
-    options = [one for one in _options(facts, job, gpu, work) if one[1].gain >= WORTHWHILE]
+    options = [one for one in _options(facts, job, gpu, work) if one[1].gain >= WORTHWHILE and one[1].share >= NOTABLE]
     if not options:
         return None
     options.sort(key=lambda one: (one[0] != "tf32" or one[1].gain < TF32_FIRST, -one[1].gain))

@@ -10,7 +10,7 @@ from gpuwhy.rules.rule import Rule
 
 DOC = """\
 A batch is as wide as its longest sequence, or as a fixed length, and the GPU computes the padding like any other token.
-gpuwhy reads the `attention_mask` of the first 16 batches, and reports a quarter of padding or more, if the GPU is busy
+gpuwhy reads the `attention_mask` of the first batches, and reports a quarter of padding or more, if the GPU is busy
 and removing it would gain 1.2x. Sort the inputs by length, group them for training, or pad only as far as each batch
 needs. A larger batch makes it worse."""
 
