@@ -81,7 +81,7 @@ def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
             f"({MIN_STEPS} are needed)"
         )
         return f"{runs}, but {steps if job.steps else 'gpuwhy saw no model take steps, and cannot judge its speed'}."
-    busy, period = job.busy, job.period
+    busy, period = job.busy and round(job.busy, 3), job.period  # as in the figures below it
     if period and period.waiting and period.waiting >= NOTABLE_IDLE and not doubt_about_end(facts):
         waits = f"{runs}, and waits for requests {period.waiting:.0%} of the time"
         if period.has_time_to_spare:

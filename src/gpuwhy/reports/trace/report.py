@@ -53,7 +53,7 @@ def _report(given: Sequence[Profile]) -> Report:
 
 
 def _verdict(profile: Profile, findings: Sequence[Finding], is_healthy: bool) -> str:
-    job, busy = profile.job, profile.busy
+    job, busy = profile.job, round(profile.busy, 4)
     name = job.gpus[0].name
     runs = f"{'Training' if job.trains else 'The job'} runs on the GPU" + (f" ({name})" if name else "")
     first = next((finding for finding in findings if finding.is_problem), None)
