@@ -1,11 +1,16 @@
 from gpuwhy.rules.device import (
     communication_bound,
     emulated_dtype,
+    full_precision,
     gpu_shared,
     idle_holder,
     memory_spill,
+    needless_checkpointing,
+    padding_waste,
+    recompiling,
     starved,
     throttled,
+    unfused_attention,
 )
 
 RULES = (
@@ -14,6 +19,11 @@ RULES = (
     gpu_shared.RULE,
     communication_bound.RULE,
     emulated_dtype.RULE,
+    padding_waste.RULE,
+    recompiling.RULE,
+    full_precision.RULE,
+    unfused_attention.RULE,
+    needless_checkpointing.RULE,
     starved.RULE,
     idle_holder.RULE,
 )
