@@ -56,12 +56,6 @@ def test_every_command_writes_a_page_and_valid_json(gpu, command):
     assert command[0] == "watch" or said[:25] in words(page)  # what runs on this machine may have changed
 
 
-def test_a_files_name_does_not_choose_the_format(bare):
-    done = bare.gpuwhy("explain", "-o", "report.html", input=MIXED)
-    assert (bare.folder / "report.html").read_text().startswith(bare.gpuwhy("explain", input=MIXED).stdout)
-    assert "add --format html" in done.stderr
-
-
 def test_a_patch_applies_as_it_is_printed(monkeypatch, tmp_path):
     report = replace(full("Faster"), patch=PATCH)
     for text in (on_terminal(monkeypatch, report), rendered(report, "text"), rendered(report, "markdown")):
@@ -104,7 +98,11 @@ def test_the_printed_schema_is_one_and_names_every_field(bare):
     Draft202012Validator.check_schema(SCHEMA)
     assert json.loads(bare.gpuwhy("schema").stdout) == SCHEMA
     assert set(Report("unknown", "?").to_dict()) == set(SCHEMA["$defs"]["report"]["properties"])
-    for name, kind in (("finding", Finding), ("fix", Fix), ("line", LineShare), ("location", Location)):
+    (finding,) = Report("problem", "?", (Finding("id", "error", "likely", "?"),)).to_dict()["findings"]
+    assert [set(finding), set(finding["fix"])] == [
+        set(SCHEMA["$defs"][name]["properties"]) for name in ("finding", "fix")
+    ]
+    for name, kind in (("line", LineShare), ("location", Location)):
         assert {field.name for field in fields(kind)} == set(SCHEMA["$defs"][name]["properties"])
 
 

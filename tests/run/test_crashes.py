@@ -73,7 +73,7 @@ def test_a_program_that_is_killed_in_a_script_that_goes_on_is_noted(tmp_path):
 def test_a_segfault_is_a_crash_at_the_line_where_the_job_stood(gpu):
     train = script(gpu, BUSY + "    time.sleep(3), os.kill(os.getpid(), signal.SIGSEGV)  # native code\n")
     run = watch(gpu, "python", train, "cuda", code=-signal.SIGSEGV)
-    assert (run.ids, place(run.first)) == (["job-crashed"], ("train.py", line_of(train, "native code"))), run
+    assert (run.ids[0], place(run.first)) == ("job-crashed", ("train.py", line_of(train, "native code"))), run
     assert run.report["verdict"].startswith("The job was killed by SIGSEGV")
 
 

@@ -146,7 +146,7 @@ def test_no_more_workers_when_every_core_is_busy(gpu):
     core = min(os.sched_getaffinity(0))
     run = watch(gpu, "taskset", "-c", core, "python", JOBS / "starved.py", "computing_loader")
     assert (run.ids[0], run.first["fix"]["edits"]) == ("input-bound", [])
-    assert "no whole core is free" in run.words
+    assert "More workers will" in run.words
 
 
 @pytest.mark.timed

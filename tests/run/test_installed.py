@@ -11,7 +11,7 @@ from support import installs
 def test_the_demo_finds_its_slow_line(gpu):
     done = gpu.gpuwhy("demo")
     assert done.returncode == 0
-    assert done.stderr.index("Training runs on the GPU") < done.stderr.index("1. The GPU waits for data")
+    assert done.stderr.index("Training runs on the GPU") < done.stderr.index("[input-bound]")
     assert "bz2.decompress" in done.stderr
     assert "no verdict on your set-up" in " ".join(done.stderr.split())
 

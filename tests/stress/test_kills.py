@@ -88,7 +88,7 @@ def test_the_companion_of_a_script_that_watches_itself_is_killed(machine, seed):
     wait_for_moment(machine, process, seed)
     kill(machine, lambda other: "gpuwhy.runner.sidecar" in other.cmdline())
     _, said = process.communicate(timeout=120)
-    assert (process.returncode, said.count("30 steps"), "Traceback" in said) == (7, 1, False)
+    assert (process.returncode, said.count("Training runs on"), "Traceback" in said) == (7, 1, False)
 
 
 def test_a_job_with_a_limit_on_its_steps_still_stops_when_gpuwhy_crashes(machine):

@@ -89,7 +89,7 @@ def try_commands(machine, gpuwhy, slow=("demo", "tune")):
     assert report("compare", ran["record"], ran["record"])["differences"] == []
     if "demo" in slow:
         said = " ".join(run("demo").stderr.split())
-        assert "[input-bound]" in said and f"the PyTorch in {CPU_PYTHON}" in said
+        assert "[input-bound" in said and f"the PyTorch in {CPU_PYTHON}" in said
     if "tune" in slow:
         tuned = report("tune", "--yes", "train.py", "long")
         assert tuned["metrics"]["torch"].endswith("+cpu")

@@ -9,6 +9,7 @@ from gpuwhy.record.reader import Events
 
 MIN_READINGS = 5
 MIN_GROWTH = 32 << 10  # bytes a step
+SURE_STEPS = 50  # before that, growth may be the workspace that cuBLAS takes for each new thread
 RISING = 0.7  # of the changes from one reading to the next
 
 
@@ -28,6 +29,8 @@ def leak_of(process: Events, room: int | None) -> Leak | None:
     if traces and not found:
         return None
     left = int(max(0, room - max(last.peak, last.allocated)) / per_step)
+    if not found and last.step - first.step < SURE_STEPS < left:
+        return None
     referrer, maker = (found.referrer, next(iter(found.makers or ()), None)) if found else (None, None)
     if referrer and referrer.room is not None and referrer.room < left:  # a buffer that will be full first
         return None

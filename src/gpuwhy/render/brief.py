@@ -17,12 +17,12 @@ def lines(report: Report) -> tuple[LineShare, ...]:
 
 
 def is_minor(finding: Finding, report: Report) -> bool:
-    """Whether it gets one line: a remark beside a problem, or a small gain beside a large one."""
+    """Whether it gets one line: a remark beside a problem, or a gain beside an error or a far larger gain."""
     if not finding.is_problem:
         return any(other.is_problem for other in report.findings)
     first = next(other for other in report.findings if other.is_problem)
-    own, largest = _lost(finding), _lost(first)
-    return finding.severity == "warning" and own is not None and largest is not None and own < SMALL_GAIN * largest
+    own, largest = _lost(finding), _lost(first) or 0.0
+    return finding.severity == "warning" and own is not None and (report.has_error or own < SMALL_GAIN * largest)
 
 
 def _lost(finding: Finding) -> float | None:
