@@ -25,7 +25,7 @@ def run_of(*operators):
     ("before", "after", "words"),
     [
         ((PRODUCT,), (replace(PRODUCT, seconds=0.01, tf32=True),), "type of the arithmetic went from float32 to tf32"),
-        ((PRODUCT, SOFTMAX), (PRODUCT, FLASH), "attention went from matmul and softmax to flash_attention"),
+        ((PRODUCT, SOFTMAX), (PRODUCT, FLASH), "attention went from unfused to fused"),
         ((PRODUCT,), (PRODUCT, Operator("aten::sort", "other", seconds=0.2)), "only B runs aten::sort, for 200 ms"),
     ],
 )
