@@ -73,7 +73,7 @@ def without(*categories):
         (lambda: TEXT[: len(TEXT) // 2], "truncated"),
         (lambda: TEXT[:-3], "truncated"),
         (lambda: gzip.compress(TEXT.encode())[:5000], "truncated"),
-        (lambda: TEXT[:50_000] + "}{" * 99 + TEXT[50_000:], "damaged"),
+        (lambda: TEXT.replace('"args":', '"args" 1:', 1), "damaged"),
         (lambda: without("kernel", "gpu_memcpy", "cuda_runtime"), "CPU-only"),
         (lambda: TEXT[:-1] + ",}", "damaged"),
         (lambda: without("kernel"), "CUPTI"),
