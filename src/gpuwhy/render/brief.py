@@ -17,16 +17,16 @@ def lines(report: Report) -> tuple[LineShare, ...]:
 
 
 def is_minor(finding: Finding, report: Report) -> bool:
-    """Whether it gets one line: a remark beside a problem or a larger gain, or a small gain beside a large one."""
+    """Whether it gets one line: a remark beside a problem or a gain, or a gain beside an error or a far larger one."""
     if finding.id == "gpu-bound" and finding.fix and finding.fix.commands:  # to time the operators
         return any(other.is_problem for other in report.findings)
     if not finding.is_problem:
         largest = max(report.findings, key=lambda other: other.gain or 0.0)
-        is_largest = finding is largest and finding.gain
+        is_largest = finding is largest and finding.gain and not report.has_error
         return not is_largest and any(other.is_problem or other.gain for other in report.findings)
     first = next(other for other in report.findings if other.is_problem)
-    own, most = _lost(finding), _lost(first)
-    return finding.severity == "warning" and own is not None and most is not None and own < SMALL_GAIN * most
+    own, most = _lost(finding), _lost(first) or 0.0
+    return finding.severity == "warning" and own is not None and (report.has_error or own < SMALL_GAIN * most)
 
 
 def _lost(finding: Finding) -> float | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from statistics import median
 from typing import Iterator, Literal, Union
@@ -76,23 +75,21 @@ def _gpu(subject: Subject) -> Iterator[Trait]:
 
 
 def _operators(job: Job) -> Iterator[Trait]:
-    if not job.work:
-        return
-    products = job.work.of(*PRODUCTS)
-    yield Trait("settings", "type of the arithmetic", usual(products, lambda one: one.arithmetic), ("gpu",))
-    yield Trait("settings", "attention", _attention(job.work), ("gpu",))
-    yield Trait("settings", "gradient checkpointing", any(model.checkpointed for model in job.models), OF_TORCH, -1)
+    """A run's layers come before its timed operators, so that a profiled run is described as an ordinary one is."""
+    work = job.computing.layers or job.work
+    if work:
+        arithmetic = usual(work.of(*PRODUCTS), lambda one: one.arithmetic)
+        yield Trait("settings", "type of the arithmetic", arithmetic, ("gpu",))
+        yield Trait("settings", "attention", _attention(work), ("gpu",))
+        recomputes = bool(job.computing.checkpointing) or any(model.checkpointed for model in job.models)
+        yield Trait("settings", "gradient checkpointing", recomputes, OF_TORCH, -1)
 
 
 def _attention(work: GpuWork) -> str | None:
-    fused = next((one.name for one in work.of("attention") if not one.backward), None)
-    if fused:
-        return re.sub(r"^aten::_?(scaled_dot_product_(?!attention))?", "", fused)
-    return (
-        "matmul and softmax"
-        if any("softmax" in one.name and len(next(iter(one.shapes), ())) > 2 for one in work.operators)
-        else None
-    )
+    softmaxes = [one.shapes[0] for one in work.operators if "softmax" in one.name and one.shapes]
+    if any(len(shape) > 2 and shape[-1] == shape[-2] for shape in softmaxes):
+        return "unfused"
+    return "fused" if work.of("attention") else None
 
 
 def _modes(job: Job) -> Iterator[Trait]:
