@@ -47,7 +47,7 @@ def made(**traits):
 
 @pytest.mark.parametrize(
     ("cores", "count", "gain"),
-    [(Cores(8, 8, 7), 8, 8.5), (Cores(64, 64, 63), 12, 9.5), (Cores(2, 64, 1, "Slurm"), 2, 2.2)],
+    [(Cores(8, 8, 7), 8, 7.8), (Cores(64, 64, 63), 12, 9.5), (Cores(2, 64, 1, "Slurm"), 2, 2.2)],
 )
 def test_as_many_workers_as_are_needed_and_fit(cores, count, gain):
     found = finding(job=replace(STARVED, cores=cores))

@@ -24,8 +24,7 @@ def is_minor(finding: Finding, report: Report) -> bool:
         largest = max(report.findings, key=lambda other: other.gain or 0.0)
         is_largest = finding is largest and finding.gain and not report.has_error
         return not is_largest and any(other.is_problem or other.gain for other in report.findings)
-    first = next(other for other in report.findings if other.is_problem)
-    own, most = _lost(finding), _lost(first) or 0.0
+    own, most = _lost(finding), max(_lost(other) or 0.0 for other in report.findings)
     return finding.severity == "warning" and own is not None and (report.has_error or own < SMALL_GAIN * most)
 
 

@@ -13,6 +13,7 @@ from gpuwhy.advice.speed.cores import available_cores
 from gpuwhy.advice.speed.workers import settings_of
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job, Loader
+from gpuwhy.facts.origins import Origin
 from gpuwhy.units import size
 
 COMPILE_NEEDS = (7, 0)
@@ -72,7 +73,9 @@ def batch_ratio(job: Job, now: int, room: float) -> tuple[int, str | None]:
 
 def _larger_batch(job: Job) -> Remedy:
     now, cautions = batch_size(job), (_ALTERS,) * job.trains
-    option = frameworks.named(job.framework).batch_option(job) + (f", now {now}" if now else "")
+    origin = _batch_origin(job)
+    named = origin.name if origin and origin.kind != "literal" else frameworks.named(job.framework).batch_option(job)
+    option = named + (f", now {now}" if now else "")
     if job.memory.input and job.memory.input.uneven:
         order = "put inputs of like length together" if job.trains else "sort the inputs by length"
         action = f"Raise the batch size ({option}) a little at a time, and {order}: padding can make it slower."
@@ -93,9 +96,14 @@ def _larger_batch(job: Job) -> Remedy:
     )
 
 
+def _batch_origin(job: Job) -> Origin | None:
+    loader = batch_loader(job)
+    return (loader and loader.origins.get("batch_size")) or job.origins.get("batch_size")
+
+
 def _batch_settings(job: Job, batch: int) -> tuple[Setting, ...]:
     loader, framework = batch_loader(job), frameworks.named(job.framework)
-    origin = (loader and loader.origins.get("batch_size")) or job.origins.get("batch_size")
+    origin = _batch_origin(job)
     edit = framework.merge_batches(job, batch, framework.accumulated(job)) if job.note("arguments") else None
     if origin or (edit and edit.location and not edit.location.package):
         return (Setting("batch_size", batch, origin, edit),)

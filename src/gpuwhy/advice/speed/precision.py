@@ -11,6 +11,7 @@ from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Job
 from gpuwhy.facts.kernels import PRODUCTS
 from gpuwhy.facts.origins import Origin
+from gpuwhy.frameworks import injection
 from gpuwhy.frameworks.framework import version_of
 from gpuwhy.knowledge import numbers
 from gpuwhy.knowledge.gpus import GpuSpec, spec_of
@@ -67,7 +68,7 @@ def tf32(job: Job, gpu: GpuSpec) -> Remedy | None:
     return Remedy(
         "Try TF32: `torch.backends.cuda.matmul.allow_tf32 = True`.",
         obstacle=None if gpu.bf16 else "this GPU has none",
-        cautions=("Products then keep fewer digits.",),
+        cautions=("Matmuls then keep fewer digits.",),
     )
 
 
@@ -140,7 +141,8 @@ def in_16_bits(facts: Facts, job: Job, dtype: str) -> Remedy:
         name = (job.models and job.models[0].variable) or "model"
         edits = (Edit(None, f"{name}.half()  # after it is loaded"),)
     elif _is_managed(job):
-        edits = (Edit(framework.options_place(job), framework.precision_advice(dtype).partition(", or for")[0]),)
+        note = job.note(injection.PRECISION[job.framework][0]) if job.framework in injection.PRECISION else None
+        edits = (Edit(note.location if note else None, framework.precision_advice(dtype).partition(", or for")[0]),)
     else:
         what = "the forward pass and the loss" if job.trains else "the model's call"
         edits = (Edit(None, f'with torch.autocast("cuda", dtype=torch.{dtype}):  # around {what}'),)

@@ -15,6 +15,7 @@ from gpuwhy.facts.job import Job, Loader
 
 HANDOVER = 0.0007  # seconds of CPU to pass a batch on, on each side
 SHARED_MEMORY_RATE = 1.5e9  # bytes a second into fresh shared memory
+CONTENTION = 4  # a soft maximum: as the cores fill, the main process and the workers hold each other up
 FORK, SPAWN = 0.03, 3.0  # seconds to start and stop one worker; the second only where imports were not timed
 
 
@@ -35,7 +36,9 @@ def with_workers(loading: Loading, loaders: Sequence[Loader], count: int, persis
     receiving = HANDOVER * sum(one.batches for one in loaders if not one.workers)
     sending = receiving and receiving + _bytes_per_step(job) / SHARED_MEMORY_RATE
     cpu = work * loading.cpu_share + sending + receiving + main_cpu
-    steady = max(rest + receiving * (rest > 1.05 * timing.gpu), (work + sending) / count, cpu / available_cores(job))
+    main = rest + receiving * (rest > 1.05 * timing.gpu)
+    crowded = (main**CONTENTION + (cpu / available_cores(job)) ** CONTENTION) ** (1 / CONTENTION)
+    steady = max(crowded, (work + sending) / count)
     return timing.step / (steady + sum(epoch_start(job, one, count, persistent) for one in loaders))
 
 

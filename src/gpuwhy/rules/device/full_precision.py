@@ -17,9 +17,10 @@ from gpuwhy.rules.rule import Rule
 from gpuwhy.units import times
 
 DOC = """\
-The GPU spends its time on products in float32 or float64, and has faster hardware for fewer digits. From Ampere on,
-TF32 takes one line. Mixed precision, or float16 for inference, needs tensor cores, which the GTX 10 and 16 series lack.
-The gain is estimated from the time of the products and the GPU's published rates, and is reported from 1.2x.
+The GPU spends its time on matmuls and convolutions in float32 or float64, and has faster hardware for fewer digits.
+From Ampere on, TF32 takes one line. Mixed precision, or float16 for inference, needs tensor cores, which the GTX 10 and
+16 series lack. The gain is estimated from the time of the products and the GPU's published rates, and is reported from
+1.2x.
 
 Each of these changes the numbers slightly: compare the loss or the results."""
 
@@ -44,7 +45,7 @@ def check(facts: Facts) -> Finding | None:
         RULE.id,
         "info",
         "measured" if estimate.sure and not convolves else "likely",
-        f"Products in {estimate.operators[0].dtype} take {estimate.share:.0%} of the GPU's time.",
+        f"Matrix math in {estimate.operators[0].dtype} takes {estimate.share:.0%} of the GPU's time.",
         (),
         costliest_line(estimate.operators),
         fix_for(facts, remedy),
