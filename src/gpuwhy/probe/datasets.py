@@ -106,7 +106,7 @@ def holds_file(dataset: Any) -> bool:
 
 def file_system(dataset: Any) -> str | None:
     for value in _parts(dataset):
-        path = str(value) if type(value) is str or type(value).__module__.startswith("pathlib") else ""
+        path = str(value) if type(value) is str or str(type(value).__module__).startswith("pathlib") else ""
         if os.sep in path and "\0" not in path and os.path.exists(path):
             return system.file_system(path)
     return None
@@ -167,7 +167,7 @@ def sizes(dataset: Any) -> dict[Any, Any]:
     return {
         id(value): (len(value), id(value[-1]) if type(value) is collections.deque and value else 0)
         for owner in owners
-        if type(owner).__module__.partition(".")[0] not in ("logging", "torch", "datasets", "transformers")
+        if str(type(owner).__module__).partition(".")[0] not in ("logging", "torch", "datasets", "transformers")
         for value in itertools.islice(_fields(owner).values(), MOST_PARTS)
         if type(value) in (list, dict, set, collections.deque, collections.OrderedDict, collections.defaultdict)
     }

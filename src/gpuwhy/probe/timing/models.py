@@ -78,8 +78,13 @@ class Models:
         modules = [
             module for module in (model.reference() for model in list(self._known.values())) if module is not None
         ]
-        found = {id(weight): weight for module in modules for weight in self._torch.nn.Module.parameters(module)}
+        found = {id(weight): weight for module in modules for weight in self._made_weights(module)}
         return [weight for weight in found.values() if on_gpu(weight) and weight.device.index == device]
+
+    def _made_weights(self, module: Any) -> list[Any]:
+        """Those of a lazy layer that has not run yet have no size, and raise when asked for it."""
+        nn = self._torch.nn
+        return [one for one in nn.Module.parameters(module) if not isinstance(one, nn.parameter.UninitializedParameter)]
 
     def are_plain(self) -> bool:
         """Whether none is scripted, replicated or sharded, or has weights of a class with its own operators."""
@@ -98,8 +103,8 @@ class Models:
         """The whole of the outermost module, wherever it is so far, and how far into its layers the innermost lies."""
         if not modules:
             return {}
-        whole = max(modules, key=lambda module: sum(weight.numel() for weight in module.parameters()))
-        weights = list(whole.parameters())
+        whole = max(modules, key=lambda module: sum(weight.numel() for weight in self._made_weights(module)))
+        weights = self._made_weights(whole)
         layers = [id(layer) for layer in whole.modules()]
         reached = next(
             (layers.index(id(module)) for module in modules if id(module) in layers and module is not whole), None
