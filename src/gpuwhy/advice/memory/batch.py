@@ -16,6 +16,9 @@ from gpuwhy.frameworks.framework import positive
 
 UNSEEN = 1.5  # for the backward pass and the allocator's gaps, on top of what the forward pass stores
 FOLLOWERS = 2  # tensors as large as the one that failed, still to come: a loss's next result and its gradient
+EARLY = 0.1  # of the layers; a crash before that tells little of what the others store
+
+_ROUGH = "Much more may fit: at this size, `gpuwhy run --verbose` shows the limit."
 
 
 def fitting_size(job: Job, oom: OomSnapshot, demand: Demand, given: Input) -> int:
@@ -45,7 +48,10 @@ def smaller(facts: Facts, job: Job, oom: OomSnapshot, trains: bool, now: int, ba
     if not oom.fed and not is_pasteable(facts, setting) and not (trains and images):
         return _without_loader(job, trains, now, batch), batch
     if trains:
-        return _for_training(facts, job, loader, setting, now, batch)
+        remedy, batch = _for_training(facts, job, loader, setting, now, batch)
+        is_guess = not oom.went_on_with and not job.memory.max_batch and oom.phase == "forward"
+        is_rough = is_guess and oom.progress is not None and oom.progress < EARLY and batch < now // 2
+        return replace(remedy, cautions=(*remedy.cautions, *[_ROUGH] * is_rough)), batch
     cautions = []
     if (
         evaluates
