@@ -251,3 +251,49 @@ def test_a_compiler_that_gave_up_is_reported_without_the_jobs_values(gpu):
     finding = watch(gpu, "python", script(gpu, text)).finding("recompiling")
     assert (finding["data"], place(finding)[1]) == ({"compilations": 4, "gave_up": True}, 5)
     assert "`name`" in finding["fix"]["text"] and "42424" not in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "framework", "computing", "needed"),
+    [
+        ("t4", "Accelerate", {"own_backward": True}, "accelerator.backward(loss)"),
+        ("t4", "Lightning", {"own_backward": True}, "self.manual_backward(loss)"),
+        ("t4", "Accelerate", {}, None),
+        ("rtx4090", "Accelerate", {"own_backward": True}, None),
+        ("t4", None, {"own_backward": True}, None),
+        ("rtx4090", None, {"uses_bce": True}, "binary_cross_entropy_with_logits"),
+    ],
+)
+def test_mixed_precision_comes_with_what_must_change_first(gpu, framework, computing, needed):
+    text = found(job_on(gpu, framework=framework, computing=computing))["full-precision"].fix.text
+    assert needed in text if needed else "First" not in text
+
+
+UNMIXABLE = """
+    import torch
+    from torch import nn
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers, self.unused = nn.Sequential(*[nn.Linear(2048, 2048) for _ in range(4)]), nn.LazyLinear(2)
+        def forward(self, x):
+            return self.layers(x).sigmoid()
+    model, x = Net().cuda(), torch.zeros(2048, 2048, device="cuda")
+    for step in range(20):
+        loss = nn.BCELoss()(model(x), x)
+        loss.backward()
+        loss.item()
+"""
+
+
+def test_a_loss_that_autocast_refuses_is_seen_and_an_unused_lazy_layer_does_no_harm(gpu):
+    run = watch(gpu, "python", script(gpu, UNMIXABLE))
+    assert "binary_cross_entropy_with_logits" in run.finding("full-precision")["fix"]["text"], run
+    assert "part of gpuwhy failed" not in gpu.gpuwhy("show", "--verbose").stdout
+
+
+@pytest.mark.parametrize("limit", [1.0, 0])
+def test_lightning_clips_no_fused_optimizer_in_mixed_precision(limit):
+    notes = (Note("lightning", LINE, None, {"gradient_clip_val": limit}),)
+    text = found(job_on("t4", framework="Lightning", notes=notes))["full-precision"].fix.text
+    assert ("fused=True" in text) == bool(limit)

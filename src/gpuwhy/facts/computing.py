@@ -54,3 +54,5 @@ class Computing:
     activity: Mapping[str, float] = field(default_factory=dict)  # by NVML, from 0 to 1: "sm", "tensor", "memory"
     can_be_timed: bool = False  # `run --profile` would time its operators
     has_scaler: bool = False  # the code around the training loop makes a GradScaler
+    uses_bce: bool = False  # binary_cross_entropy, which raises under autocast
+    own_backward: bool = False  # it calls loss.backward() itself, so no framework would scale the loss

@@ -24,6 +24,7 @@ class Accelerate(Framework):
     marked_by = "accelerator"
     one_gpu = "torch.cuda.set_device({n}), before the first Accelerator() is made"
     accumulation = "Accelerator(..., gradient_accumulation_steps={count}), with accelerator.accumulate(model)"
+    scaled_backward = "accelerator.backward(loss)"
     loading = ("accelerate.data_loader",)
     launching = ("accelerate.optimizer", "accelerate.accelerator:backward", "accelerate.accelerator:clip_grad")
 
@@ -43,6 +44,9 @@ class Accelerate(Framework):
             edit = Edit(None, "model, optimizer, loader = accelerator.prepare(model, optimizer, loader)")
             return WhyCpu(reason, model.called_at, edit, "Prepare the model before the loop, and use what comes back.")
         return None
+
+    def precision_caveat(self, job: Job, dtype: str) -> str | None:
+        return "Clip gradients only through the accelerator, which unscales them." if dtype == "float16" else None
 
     def precision_advice(self, dtype: str) -> str:
         return f'Accelerator(..., mixed_precision="{short_type(dtype)}")'

@@ -48,6 +48,7 @@ class Framework:
     saves: tuple[str, ...] = ()  # a checkpoint, with the writing that follows torch.save
     accumulation = "divide the loss by {count}, and call optimizer.step() and zero_grad() only every {count} batches"
     cudnn_benchmark = "torch.backends.cudnn.benchmark = True"
+    scaled_backward = ""  # what a loop of the user's must call for the loss to be scaled in float16
     fused_caveat = ""  # what keeps an optimizer from being made with fused=True
     saving = "Save less often, or only when the model has improved, and to a local disk."
     saving_more: tuple[str, ...] = ()
@@ -132,6 +133,10 @@ class Framework:
         return None
 
     def planned_steps(self, job: Job) -> int | None:
+        return None
+
+    def precision_caveat(self, job: Job, dtype: str) -> str | None:
+        """For training in mixed precision."""
         return None
 
     def precision_advice(self, dtype: str) -> str:

@@ -20,7 +20,7 @@ class Lightning(Framework):
             f"{name}.trainer.trainer",
             "Trainer.__init__",
             ("accelerator", "detect_anomaly"),
-            (*_PLAN, _AUTOMATIC),
+            (*_PLAN, _AUTOMATIC, "gradient_clip_val"),
         )
         for name in _NAMES
     )
@@ -31,6 +31,7 @@ class Lightning(Framework):
     saving = "Have Lightning save less often: `Trainer(callbacks=[ModelCheckpoint(every_n_epochs=5)])`."
     saving_more = ("Each further checkpoint, such as save_last, is one more write.",)
     cudnn_benchmark = "Trainer(..., benchmark=True)"
+    scaled_backward = "self.manual_backward(loss)"
     fused_caveat = "Lightning refuses it together with gradient_clip_val."
     one_gpu = 'Trainer(..., accelerator="gpu", devices=[{n}])'
 
@@ -74,6 +75,12 @@ class Lightning(Framework):
         )
         by_updates = positive(values.get("max_steps", 0) * values.get("accumulate_grad_batches", 1))
         return min(filter(None, (by_epochs, by_updates)), default=None)
+
+    def precision_caveat(self, job: Job, dtype: str) -> str | None:
+        clips = any(note.values.get("gradient_clip_val") for note in job.notes if note.name == "lightning")
+        return (
+            "If the optimizer has fused=True, first take that out: Lightning would refuse to clip." if clips else None
+        )
 
     def precision_advice(self, dtype: str) -> str:
         return f'Trainer(..., precision="{"bf16" if dtype == "bfloat16" else "16"}-mixed")'

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import os
 import sys
 import weakref
@@ -101,6 +102,6 @@ def _follow(value: Any, path: str) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, (bool, int)):
+    if value is None or isinstance(value, (bool, int)) or (type(value) is float and math.isfinite(value)):
         return value
     return str(value)[:300] if isinstance(value, str) or type(value).__name__ == "device" else None

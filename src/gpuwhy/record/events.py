@@ -184,7 +184,7 @@ class Note(Event):
 
     name: str
     stack: int
-    values: Dict[str, Union[bool, int, str]]
+    values: Dict[str, Union[bool, int, float, str]]
 
 
 class Plan(Event):
@@ -510,6 +510,12 @@ class Padding(Event):
 
 class Scaler(Event):
     """The code around the training loop names GradScaler."""
+
+
+class Unmixable(Event):
+    """The job calls binary_cross_entropy ("bce"), or calls `backward` past any framework ("backward")."""
+
+    what: str
 
 
 class Recompiled(Event):
@@ -1031,6 +1037,7 @@ KINDS: Dict[str, Type[Event]] = {
     "refusal": CudaRefusal,
     "replay": Replay,
     "scaler": Scaler,
+    "unmixable": Unmixable,
     "settings": Settings,
     "shell": ShellFacts,
     "slice": Slice,

@@ -21,6 +21,7 @@ DTYPE_SINCE = (4, 56)  # of Transformers, where it was torch_dtype before
 
 _DIGITS = "It changes the numbers slightly."
 _OVERFLOW = "If the results become NaN, use float32."
+_BCE = "First use binary_cross_entropy_with_logits, without the sigmoid: autocast refuses binary_cross_entropy."
 _CLIPPING = "Call scaler.unscale_(optimizer) before any clipping of gradients."
 
 
@@ -58,7 +59,7 @@ def mixed_precision(job: Job, gpu: GpuSpec) -> Remedy | None:
     return Remedy(
         f"Try mixed precision: {how}.",
         obstacle=None if gpu.bf16 or gpu.fast_fp16 else "this GPU has no fast 16-bit arithmetic",
-        cautions=("It changes the numbers slightly.",),
+        cautions=(*[_BCE] * job.computing.uses_bce, _DIGITS),
     )
 
 
@@ -129,6 +130,18 @@ def halves_weights(job: Job) -> bool:
 
 
 def in_16_bits(facts: Facts, job: Job, dtype: str) -> Remedy:
+    """With what else must change for the job to run that way."""
+    remedy, framework = _switch_to(facts, job, dtype), frameworks.named(job.framework)
+    first: list[str | None] = []
+    if job.computing.uses_bce and not job.settings.get("autocast") and not halves_weights(job):
+        first.append(_BCE)
+    if job.trains and dtype == "float16" and job.computing.own_backward and framework.scaled_backward:
+        first.append(f"First replace loss.backward() with {framework.scaled_backward}, or the job will fail.")
+    first.append(framework.precision_caveat(job, dtype) if job.trains else None)
+    return replace(remedy, cautions=(*filter(None, first), *remedy.cautions))
+
+
+def _switch_to(facts: Facts, job: Job, dtype: str) -> Remedy:
     action = f"Train in mixed precision, with {dtype}." if job.trains else f"Run the model in {dtype}."
     cautions: tuple[str, ...] = (_OVERFLOW if dtype == "float16" else _DIGITS,)
     if _is_offered(facts, job, dtype):

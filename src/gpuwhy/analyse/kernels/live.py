@@ -30,6 +30,7 @@ def with_operators(job: Job, process: Events, stacks: Stacks) -> Job:
     layers = _layers(seen, job, stacks) if seen else None
     softmaxes = [row for row in (seen.rows if seen else ()) if row.kind == "softmax"]
     inside = stacks[softmaxes[0].stack].inside[1:] if softmaxes else ()
+    unmixable = {event.what for event in process.all(events.Unmixable)}
     computing = Computing(
         layers,
         _padding(process, job, stacks, layers),
@@ -38,6 +39,8 @@ def with_operators(job: Job, process: Events, stacks: Stacks) -> Job:
         next((frame.module for frame in inside if frame.function != "softmax"), None),
         can_be_timed=bool(seen and seen.timeable),
         has_scaler=bool(process.all(events.Scaler)),
+        uses_bce="bce" in unmixable,
+        own_backward="backward" in unmixable,
     )
     work = work_of(_operator(row, job, stacks) for row in timed.rows) if timed else None
     return replace(job, computing=computing, work=work)

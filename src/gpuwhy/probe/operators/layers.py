@@ -19,6 +19,7 @@ from ..patches import Patches
 from ..stacks import Stacks
 from ..timing.phases import BACKWARD, FORWARD
 from ..timing.steps import Steps
+from .mixing import Mixing
 from .spans import Span, recorder, type_name
 
 MOST_SPANS = 3000
@@ -29,6 +30,7 @@ class Layers:
         self._torch, self._journal, self._stacks, self._steps, self._gpu = torch, journal, stacks, steps, gpu
         self._patches = Patches(journal)
         self._patches.compiling = patches.compiling
+        self._mixing = Mixing(torch, journal)
         self._reset(timed=False)
 
     def _reset(self, timed: bool) -> None:
@@ -55,6 +57,7 @@ class Layers:
             return
         self._steps.listeners["layers"] = self._guarded(self._phase_changed)
         self._patches.install(self._torch.nn.functional.softmax, Hook(self._guarded(self._softmax), leave=self.leave))
+        self._mixing.watch(self._patches)
         checkpoint = getattr(sys.modules.get("torch.utils.checkpoint"), "checkpoint", None)
         if getattr(checkpoint, "__module__", None) == "torch.utils.checkpoint":
             self._patches.install(checkpoint, Hook(self._guarded(self._enter_checkpoint), leave=self._leave_checkpoint))
@@ -93,6 +96,7 @@ class Layers:
             self._spans.append((what, began, ended))
 
     def _phase_changed(self, phase: str) -> None:
+        self._mixing.phase_changed(phase)
         if self._pass:
             for under_way in filter(None, (self._model, self._pass)):
                 self._close(*under_way)
