@@ -6,6 +6,8 @@ from dataclasses import replace
 import pytest
 
 from gpuwhy import render
+from gpuwhy.advice.memory.batch import fitting_size
+from gpuwhy.advice.memory.demand import Demand
 from gpuwhy.facts import Facts
 from gpuwhy.facts.job import Crash, Job, Loader, Model, Note
 from gpuwhy.facts.memory import Contents, Input, Leak, Memory, OomSnapshot, OutOfMemory
@@ -150,3 +152,11 @@ def test_8_bit_adam_is_not_offered_to_a_job_that_has_it(optimizer, state, offere
 )
 def test_a_pasted_error_is_answered_by_its_failing_line(code, action):
     assert action in ran_out(None, replace(STEP, code=code)).fix.text
+
+
+@pytest.mark.parametrize(("outputs", "dtype", "size"), [(50257, "int64", 4), (2, "int64", 8), (50257, "float32", 8)])
+def test_a_batch_leaves_room_for_logits_that_the_crash_came_before(outputs, dtype, size):
+    given, contents = Input(32, (32, 512), dtype), replace(OOM.contents, activations=3 * GIB)
+    oom = replace(OOM, contents=contents, requested=GIB // 5, room=4 * GIB, phase="forward", progress=0.5)
+    demand = Demand("activations", GIB // 3, trains=True)
+    assert fitting_size(Job(1), replace(oom, outputs=outputs), demand, given) == size

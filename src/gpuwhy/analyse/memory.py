@@ -245,6 +245,7 @@ def _oom(process: Events, stacks: Stacks, failure: events.OutOfMemory, contents:
         model_count=model.count if model else None,
         model_bytes=model.bytes if model else None,
         progress=model.progress if model else None,
+        outputs=model.outputs if model else None,
         checkpointing=bool(model and model.checkpointing),
         least_failed=least,
         went_on_with=_went_on_with(process, failure, least) if survived and least else None,

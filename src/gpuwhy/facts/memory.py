@@ -99,6 +99,7 @@ class OomSnapshot:
     checkpointing: bool = False
     least_failed: int | None = None  # the smallest batch that ran out, where the job tried several
     went_on_with: int | None = None  # the smaller batch that the job then chose itself
+    outputs: int | None = None  # of the last linear layer: the vocabulary, in a language model
 
 
 @dataclass(frozen=True)

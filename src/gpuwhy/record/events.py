@@ -701,6 +701,7 @@ class RunningModel(Struct):
     bytes: Count
     progress: Optional[Length]
     checkpointing: bool = False
+    outputs: Optional[Count] = None
 
 
 class OutOfMemory(MemoryState):

@@ -33,8 +33,17 @@ def fitting_size(job: Job, oom: OomSnapshot, demand: Demand, given: Input) -> in
     progress = max(0.02, oom.progress or 0.5) if oom.phase == "forward" and demand.trains else 1.0
     needed = UNSEEN * (oom.contents.activations + oom.requested) / progress
     needed += FOLLOWERS * oom.requested if oom.phase != "backward" else 0
+    needed += _logits_to_come(oom, given) if demand.trains else 0
     fitting = given.batch * (oom.room - demand.fixed) / needed
     return max(1, min(failed // 2, 2 ** int(math.log2(max(1.0, fitting)))))
+
+
+def _logits_to_come(oom: OomSnapshot, given: Input) -> int:
+    """A language model's loss takes a float32 for each token and each word, which no earlier layer gives a hint of."""
+    if oom.phase != "forward" or not given.shape or len(given.shape) != 2 or "int" not in (given.dtype or ""):
+        return 0
+    logits = 4 * math.prod(given.shape) * (oom.outputs or 0)
+    return (1 + FOLLOWERS) * logits if oom.requested < logits else 0
 
 
 def smaller(facts: Facts, job: Job, oom: OomSnapshot, trains: bool, now: int, batch: int) -> tuple[Remedy, int]:

@@ -109,6 +109,9 @@ class Models:
         reached = next(
             (layers.index(id(module)) for module in modules if id(module) in layers and module is not whole), None
         )
+        outermost = max(modules, key=lambda module: len(list(module.modules())))  # a tied head adds no weights
+        heads = [vars(layer) for layer in outermost.modules() if isinstance(layer, self._torch.nn.Linear)]
+        outputs = heads[-1].get("out_features") if heads else None
         return {
             "model": {
                 "name": type(whole).__name__,
@@ -116,6 +119,7 @@ class Models:
                 "bytes": sum(map(local_bytes, weights)),
                 "checkpointing": _is_checkpointed(whole.modules()),
                 "progress": None if reached is None else (reached + 1) / len(layers),
+                "outputs": outputs if type(outputs) is int else None,
             }
         }
 
