@@ -52,7 +52,8 @@ def test_each_printed_command_can_be_pasted_and_none_of_its_words_is_shared(gpu)
     assert on_cpu.first["fix"]["commands"] == [pasteable]
 
     slow = watch(gpu, *shlex.split(pasteable.replace("${YOUR_HF_TOKEN:?}", "opensesame42")))
-    fix = show(gpu).finding("input-bound")["fix"]
+    assert "my run" not in str(show(gpu).report)
+    fix = slow.finding("input-bound")["fix"]
     *_, flag, count = shlex.split(fix["commands"][0])
     assert (fix["commands"], fix["proof"]) == ([f"{pasteable} --workers {count}"], f"gpuwhy tune -- {pasteable}")
     for shared in ("markdown", "html"):

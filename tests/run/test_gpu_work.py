@@ -269,6 +269,14 @@ def test_mixed_precision_comes_with_what_must_change_first(gpu, framework, compu
     assert needed in text if needed else "First" not in text
 
 
+def test_no_command_is_given_that_would_crash_as_the_job_stands():
+    def commands(**computing):
+        job = job_on("rtx4090", computing=computing, origins={"precision": replace(DTYPE, value="float32")})
+        return found(job)["full-precision"].fix.commands
+
+    assert (commands(), commands(uses_bce=True)) == (("python train.py --dtype bfloat16",), ())
+
+
 UNMIXABLE = """
     import torch
     from torch import nn

@@ -192,7 +192,8 @@ def test_cuda_in_a_forked_worker(gpu):
 
 
 def test_shared_memory_that_runs_out(bare):
-    bus_error = "import os, signal; os.kill(os.getpid(), signal.SIGBUS)"  # what touching a full /dev/shm does
+    # SIGBUS is what touching a full /dev/shm gives. torch loses one that comes during the imports of its first batch.
+    bus_error = "import os, signal, time; time.sleep(2); os.kill(os.getpid(), signal.SIGBUS)"
     run = watch(bare, CPU_PYTHON, script(bare, WORKERS.format(bus_error, "").replace("resource, ", "")), code=1)
     assert "shm-too-small" in run.ids, run
 

@@ -137,6 +137,8 @@ def in_16_bits(facts: Facts, job: Job, dtype: str) -> Remedy:
         first.append(_BCE)
     if job.trains and dtype == "float16" and job.computing.own_backward and framework.scaled_backward:
         first.append(f"First replace loss.backward() with {framework.scaled_backward}, or the job will fail.")
+    if first and remedy.settings:  # pasted now, its command would crash the job
+        remedy = replace(remedy, settings=(), cautions=("Then run gpuwhy again, for the option to set.",))
     first.append(framework.precision_caveat(job, dtype) if job.trains else None)
     return replace(remedy, cautions=(*filter(None, first), *remedy.cautions))
 
