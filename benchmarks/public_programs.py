@@ -1,4 +1,4 @@
-"""Runs ordinary programs under gpuwhy, started as their users start them, and pastes the first fix as it is printed.
+"""Runs ordinary programs under gpuwhy, started as their users start them, and pastes the first fix that has a place.
 
     pip install -r benchmarks/requirements.txt
     python benchmarks/public_programs.py [NAME...]
@@ -123,18 +123,28 @@ def rate(run):
     return run.metrics["samples_per_s"] or run.metrics["steps_per_s"]
 
 
+def can_be_pasted(finding):
+    fix = finding["fix"]
+    return (
+        finding["data"].get("speedup")
+        and (fix["commands"] or fix["edits"])
+        and all(e["location"] for e in fix["edits"])
+    )
+
+
 def paste(machine, run, words, port):
-    """Return the expected and the measured gain of the first fix, and whether all went well."""
-    fix = run.first["fix"] if run.problems else None
-    if not fix or not (fix["commands"] or fix["edits"]) or not run.metrics["steps_per_s"]:
-        return "advice in words" if fix else "", True
+    """Return the expected and the measured gain of the first fix that can be pasted, and whether all went well."""
+    finding = next(filter(can_be_pasted, run.report["findings"]), None)
+    if not finding or not run.metrics["steps_per_s"]:
+        return "advice in words" if run.problems else "", True
+    fix = finding["fix"]
     own = [command for command in fix["commands"] if not command.startswith("export ")]
     machine.env.update(advice.apply({"fix": {**fix, "commands": set(fix["commands"]) - set(own)}}))
     limit = words[:2] if words[0] == "--steps" else []
     after, well = watched(machine, [*limit, *shlex.split(own[0])] if own else words, port)
     gain = rate(after) / rate(run) if well else 0
-    expected = run.first["data"].get("expected_speedup")
-    return f"{'Run' if own else 'Change':8}{expected or '-':<10}{gain:.2f}", gain > 1
+    expected = finding["data"].get("expected_speedup")
+    return f"{finding['id']:16}{'Run' if own else 'Change':8}{expected or '-':<10}{gain:.2f}", gain > 1
 
 
 def measure(name, folder, data):
@@ -151,7 +161,9 @@ def measure(name, folder, data):
     true = windows and kernel_seconds(kernels.curve(), windows) / sum(end - start for start, end in windows)
     figures = "" if busy is None else f"{busy:<7.2f}{true:.2f}"
     pasted, faster = paste(machine, run, words, port)
-    return f"{name:22}{'+'.join(run.ids) or run.report['status']:40}{length:<7}{figures:13}{pasted}", well and faster
+    row = f"{name:22}{'+'.join(run.ids) or run.report['status']:40}{length:<7}{figures:13}{pasted}"
+    print(row, end="\n\n", flush=True)
+    return row, well and faster
 
 
 def main():
@@ -163,7 +175,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         write_data(Path(scratch, "data"))
         rows, well = zip(*[measure(name, Path(scratch, name), Path(scratch, "data")) for name in names], strict=True)
-    header = f"{'program':22}{'found':40}{'words':7}{'util.':7}{'true':6}{'fix':8}{'expected':10}gain"
+    header = f"{'program':22}{'found':40}{'words':7}{'util.':7}{'true':6}{'pasted':24}{'expected':10}gain"
     print(f"Simulated T4, {len(os.sched_getaffinity(0))} cores.", header, *rows, sep="\n")
     return not all(well)
 

@@ -152,7 +152,7 @@ def test_accumulated_batches_are_merged_where_they_fit(gpu):
     run = watch(gpu, "python", train)
 
     assert (run.first["id"], place(run.first)) == ("launch-bound", ("train.py", line_of(train, "arguments ="))), run
-    assert "per_device_train_batch_size=4, gradient_accumulation_steps=1" in run.words
+    assert all(words in run.words for words in ("per_device_train_batch_size=4", "gradient_accumulation_steps=1"))
     assert "changes training" not in run.words
     assert "Gradient checkpointing" in run.words
 

@@ -41,7 +41,7 @@ def with_windows_counters(laptop, run, shared):
     events = [json.loads(line) for line in file.read_text().splitlines()]
     for card in (card for event in events if event["event"] == "load" for card in event["cards"]):
         uses = {pid: ProcessUse(card["memory"], shared, {"Cuda": 0.99}) for pid in card["processes"]}
-        card.update(with_counters(card, GpuUse(card["memory"], uses), believed=True))
+        card.update(with_counters(card, GpuUse(card["memory"], uses), True))
     file.write_text("".join(json.dumps(event) + "\n" for event in events))
     return show(laptop, file.parent)
 
