@@ -58,6 +58,7 @@ COMMANDS = {
     "generate_loop": "python generate_loop.py",
     "mmengine_runner": "python mmengine_runner.py mmengine_config.py",
 }
+LOOKS_ONLY = ("nvidia-smi", "top", "gpuwhy")
 CLIENTS, SECONDS_OF_LOAD = 4, 10
 
 
@@ -125,11 +126,8 @@ def rate(run):
 
 def can_be_pasted(finding):
     fix = finding["fix"]
-    return (
-        finding["data"].get("speedup")
-        and (fix["commands"] or fix["edits"])
-        and all(e["location"] for e in fix["edits"])
-    )
+    changes = fix["edits"] or any(not command.startswith(LOOKS_ONLY) for command in fix["commands"])
+    return finding["data"].get("speedup") and changes and all(edit["location"] for edit in fix["edits"])
 
 
 def paste(machine, run, words, port):

@@ -7,6 +7,7 @@ import pytest
 from gpuwhy.analyse import subjects
 from gpuwhy.facts.job import Call, Cost
 from gpuwhy.location import Location
+from gpuwhy.reports.run import wording
 from gpuwhy.rules import judge
 from support.runs import FORMAT_1
 
@@ -56,3 +57,14 @@ def test_launching_is_blamed_on_a_forward_line_only_if_that_has_a_place_and_a_sh
 
     assert found.location == blamed
     assert ("Python loop" in found.fix.text) == (blamed != HERE)
+
+
+@pytest.mark.parametrize(("by_library", "reported"), [(False, True), (True, False)])
+def test_other_work_on_the_cpu_names_no_gpu_and_no_librarys_own_loop(facts, by_library, reported):
+    model = replace(facts.job.models[0], devices=("cpu",), called_at=HERE, by_library=by_library)
+    timing = replace(facts.job.timing, step=0.04, busy=None, queued=0.0)
+    costs = (Cost("other", HERE, 0.02, 0.02, 0.02),)
+    job = replace(facts.job, models=(model,), gpus=(), loaders=(), calls=(), costs=costs, timing=timing)
+    found = [one for one in judge(replace(facts, job=job))[0] if one.id == "host-bound"]
+    assert bool(found) == reported
+    assert "GPU" not in wording.verdict(replace(facts, job=job), job, found)

@@ -93,7 +93,8 @@ def verdict(facts: Facts, job: Job, findings: Sequence[Finding]) -> str:
     if first and busy is not None and 1 - busy >= NOTABLE_IDLE and first.id not in _NOT_BY_IDLING:
         return f"{runs}, but the GPU is idle {1 - busy:.0%} of the time."
     if first:
-        return f"{runs}, but {_continued(first)}."
+        cause = _continued(first)
+        return f"{runs}, but {cause.replace('the GPU waits', 'the model waits') if job.device == 'cpu' else cause}."
     doubt = doubt_about_end(facts)
     if doubt:
         return f"{runs}, but {doubt}."

@@ -33,7 +33,7 @@ def check(facts: Facts) -> Finding | None:
     slowdown = gains.slowdown_of(
         job, _worst([cost for cost in job.costs_of("other") if cost not in crowded_lines(job)])
     )
-    if not slowdown or not slowdown.matters or _is_for_waits(job, slowdown):
+    if not slowdown or not slowdown.matters or _is_for_waits(job, slowdown) or _is_librarys_loop(job, slowdown.top):
         return None
     top, others = slowdown.top, slowdown.costs[1:3]
     waiter = "The model" if job.device == "cpu" else "The GPU"
@@ -49,6 +49,12 @@ def check(facts: Facts) -> Finding | None:
         host_work.for_step(job, top),
         key_evidence=int(bool(top.inside)),
     )
+
+
+def _is_librarys_loop(job: Job, cost: Cost) -> bool:
+    """On the CPU, the unnamed work inside one call such as `agent.learn()` is simply the rest of the training."""
+    inside = any(model.by_library and model.called_at == cost.location for model in job.models)
+    return job.device == "cpu" and inside and cost.activity in (None, "torch")
 
 
 def _worst(costs: Sequence[Cost]) -> tuple[Cost, ...]:
