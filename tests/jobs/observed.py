@@ -7,6 +7,7 @@ import contextlib
 import gc
 import os
 import sys
+import time
 import traceback
 import warnings
 
@@ -87,3 +88,4 @@ for step in range(16):
         if not child:
             os._exit(0)
         print("child", os.waitpid(child, 0)[1])
+time.sleep(0.5)  # torch aborts if its autograd thread still wants the GIL while Python exits
