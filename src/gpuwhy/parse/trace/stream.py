@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from typing import Any, Iterator, List
+from typing import Any, Iterator, List, Optional, Union
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -25,13 +25,13 @@ _NOTHING = Raw(b"null")
 
 
 class Arguments(Struct, gc=False):
-    correlation: int | None = None
-    device: int | str | None = None
+    correlation: Optional[int] = None
+    device: Union[int, str, None] = None
     size: Any = field(default=None, name="bytes")
-    order: int | None = field(default=None, name="External id")
-    sequence: int | None = field(default=None, name="Sequence number")
-    forward_thread: int | None = field(default=None, name="Fwd thread id")
-    stack: str | None = field(default=None, name="Call stack")
+    order: Optional[int] = field(default=None, name="External id")
+    sequence: Optional[int] = field(default=None, name="Sequence number")
+    forward_thread: Optional[int] = field(default=None, name="Fwd thread id")
+    stack: Optional[str] = field(default=None, name="Call stack")
     shapes: Raw = field(default=_NOTHING, name="Input Dims")
     types: Raw = field(default=_NOTHING, name="Input type")
     values: Raw = field(default=_NOTHING, name="Concrete Inputs")
@@ -41,33 +41,33 @@ class Event(Struct, gc=False):
     """Times are in microseconds."""
 
     ph: str = ""
-    cat: str | None = None
-    name: str | None = None
-    pid: int | str | None = None
-    tid: int | str | None = None
-    ts: float | None = None
-    dur: float | None = None
-    args: Arguments | None = None
+    cat: Optional[str] = None
+    name: Optional[str] = None
+    pid: Union[int, str, None] = None
+    tid: Union[int, str, None] = None
+    ts: Optional[float] = None
+    dur: Optional[float] = None
+    args: Optional[Arguments] = None
 
 
 class Device(Struct, rename="camel"):
-    id: int | None = None
-    name: str | None = None
-    total_global_mem: int | None = None
-    compute_major: int | None = None
-    compute_minor: int | None = None
-    warp_size: int | None = None
+    id: Optional[int] = None
+    name: Optional[str] = None
+    total_global_mem: Optional[int] = None
+    compute_major: Optional[int] = None
+    compute_minor: Optional[int] = None
+    warp_size: Optional[int] = None
 
 
 class Distributed(Struct):
-    rank: int | None = None
-    world_size: int | None = None
+    rank: Optional[int] = None
+    world_size: Optional[int] = None
 
 
 class Document(Struct, rename="camel"):
-    trace_events: list[Event] = []
-    device_properties: list[Device] | None = None
-    distributed_info: Distributed | None = None
+    trace_events: List[Event] = []
+    device_properties: Optional[List[Device]] = None
+    distributed_info: Optional[Distributed] = None
 
 
 _EVENTS, _DOCUMENT = (msgspec.json.Decoder(form, strict=False) for form in (List[Event], Document))
