@@ -42,7 +42,7 @@ def fix_for(facts: Facts, remedy: Remedy, in_code: bool = False) -> Fix:
 
 def _without_package_edits(facts: Facts, setting: Setting) -> Setting:
     origin, edit = setting.origin, setting.edit
-    in_package = origin and origin.kind == "literal" and origin.location and origin.location.package
+    in_package = origin and origin.is_installed
     return replace(setting, origin=None if in_package else origin, edit=edit if edit and _is_own(facts, edit) else None)
 
 

@@ -40,3 +40,8 @@ class Origin:
     # What to give for each value that can be asked for, as False to --no-cuda for "cuda". None: the value itself.
     spellings: Mapping[object, object] | None = field(default=None, compare=False)
     also: tuple[Origin, ...] = field(default=(), compare=False)  # change with it, as --bf16 with --fp16
+
+    @property
+    def is_installed(self) -> bool:
+        """Whether it is a literal in an installed package, which is not the user's to edit."""
+        return self.kind == "literal" and bool(self.location and self.location.package)

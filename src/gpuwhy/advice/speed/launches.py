@@ -107,12 +107,9 @@ def _batch_settings(job: Job, batch: int) -> tuple[Setting, ...]:
     edit = framework.merge_batches(job, batch, framework.accumulated(job)) if job.note("arguments") else None
     if origin or (edit and edit.location and not edit.location.package):
         return (Setting("batch_size", batch, origin, edit),)
-    plain = loader and loader.batch_size and not loader.builder and "sampler" not in (_code(loader) or "sampler")
+    code = loader and loader.made_at and loader.made_at.code
+    plain = loader and loader.batch_size and not loader.builder and code and "sampler" not in code
     return settings_of(job, loader, {"batch_size": batch}) if loader and plain else ()
-
-
-def _code(loader: Loader) -> str | None:
-    return loader.made_at.code if loader.made_at else None
 
 
 def _expected(job: Job, ratio: int) -> float | None:

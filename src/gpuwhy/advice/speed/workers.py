@@ -14,7 +14,6 @@ from gpuwhy.advice.speed.data_wait import Loading
 from gpuwhy.facts import Facts
 from gpuwhy.facts.datasets import MadeLoader
 from gpuwhy.facts.job import Job, Loader
-from gpuwhy.facts.origins import Origin
 from gpuwhy.report import Edit
 from gpuwhy.units import counted
 
@@ -34,12 +33,13 @@ _SPAWNING = "Each worker is a new Python here, which takes seconds to start, so 
 
 def settings_of(job: Job, loader: Loader, options: Mapping[str, object]) -> tuple[Setting, ...]:
     """Those that this user can make. Options that stand in the loader's own call become one edit of it."""
-    origins = {name: _changeable(loader.origins.get(name)) for name in options}
+    framework = frameworks.named(loader.builder)
+    own = {name: origin for name, origin in loader.origins.items() if not origin.is_installed}
+    origins = {name: own.get(name) for name in options}
     if not all(origins.values()):
-        place = frameworks.named(loader.builder).loader_place(job, loader)
+        place = framework.loader_place(job, loader)
         origins = {name: None if one and one.location == place else one for name, one in origins.items()}
     in_code = {name: value for name, value in options.items() if not origins[name]}
-    framework = frameworks.named(loader.builder)
     settings = []
     for name, value in options.items():
         edit = framework.set_loader(job, loader, {name: value})
@@ -50,10 +50,6 @@ def settings_of(job: Job, loader: Loader, options: Mapping[str, object]) -> tupl
         if origins[name] or edit:
             settings.append(Setting(name, value, origins[name], edit))
     return tuple(settings)
-
-
-def _changeable(origin: Origin | None) -> Origin | None:
-    return None if origin and origin.kind == "literal" and origin.location and origin.location.package else origin
 
 
 def needed_workers(loading: Loading, loader: Loader) -> int:
