@@ -72,7 +72,9 @@ TRAITS = ("repeats", "unpicklable", "draws", "grows", "changes", "remade")
 
 def test_what_would_make_workers_wrong_is_found(bare):
     run = same_both_ways(bare, CPU_PYTHON, script(bare, JOB))
-    made = subjects([bare.folder / run.metrics["record"]])[0].job.made_loaders
+    job = subjects([bare.folder / run.metrics["record"]])[0].job
+    made = job.made_loaders
+    assert all(loader.made and all(one in made for one in loader.made) for loader in job.loaders)
     assert {one.dataset: {name for name in TRAITS if getattr(one, name)} for one in made} == {
         "Plain": set(),
         "Touchy": set(),

@@ -45,6 +45,7 @@ def job_of(
     has_timing = has_timing and not process.all(events.Threads)  # whose steps could not be told apart
     timed = timed_part(process, stacks, steady.seconds if has_timing else None)
     began = timed[0].start if timed else steady.intervals[0].start if steady.intervals else None
+    inventory = made_loaders(record, process, stacks)
     job = Job(
         steps=steps,
         trains=bool(process.end and process.end.trained)
@@ -53,8 +54,8 @@ def job_of(
         preparations=startup_of(record, process, stacks, began) if began else (),
         models=_models(process, stacks, steady, source),
         gpus=gpus_of(process, machine),
-        loaders=loaders_of(record, process, stacks, steady),
-        made_loaders=made_loaders(record, process, stacks),
+        loaders=loaders_of(record, process, stacks, steady, inventory),
+        made_loaders=inventory,
         cores=cores_of(process, record.supervisor, steady),
         switches=_switches(process, stacks),
         settings=_settings(process),

@@ -15,8 +15,10 @@ from gpuwhy.record import events
 from gpuwhy.record.reader import Events, Record
 
 
-def loaders_of(record: Record, process: Events, stacks: Stacks, steady: Steady) -> tuple[Loader, ...]:
-    loaders = [_loader(event, record, process, stacks, steady) for event in process.all(events.Loader)]
+def loaders_of(
+    record: Record, process: Events, stacks: Stacks, steady: Steady, inventory: Sequence[MadeLoader]
+) -> tuple[Loader, ...]:
+    loaders = [_loader(event, record, process, stacks, steady, inventory) for event in process.all(events.Loader)]
     return tuple(sorted(loaders, key=lambda loader: -loader.wait))
 
 
@@ -44,7 +46,14 @@ def _made(event: events.LoaderMade, process: Events, stacks: Stacks) -> MadeLoad
     )
 
 
-def _loader(event: events.Loader, record: Record, process: Events, stacks: Stacks, steady: Steady) -> Loader:
+def _loader(
+    event: events.Loader,
+    record: Record,
+    process: Events,
+    stacks: Stacks,
+    steady: Steady,
+    inventory: Sequence[MadeLoader],
+) -> Loader:
     rows = [interval.loaders.get(event.id) for interval in steady.intervals]
     batches, wait, epochs, between, trained = (sum(row[column] for row in rows if row) for column in range(5))
     pids = {pid for pool in process.all(events.WorkerPool) if pool.loader == event.id for pid in pool.pids}
@@ -60,9 +69,9 @@ def _loader(event: events.Loader, record: Record, process: Events, stacks: Stack
         builder=_builder(event, stacks),
         maker=_maker(stacks[event.stack]),
         made=tuple(
-            _made(made, process, stacks)
-            for made in process.all(events.LoaderMade)
-            if made.stack == event.stack and (made.stack is not None or made.dataset == event.dataset)
+            one
+            for one in inventory
+            if one.stack == event.stack and (one.stack is not None or one.dataset == event.dataset)
         ),
         maker_takes=event.maker_takes,
         dataset=event.dataset,
